@@ -1,0 +1,51 @@
+"""The base of all probes."""
+
+import torch
+
+from grokking import randomness
+from grokking.callbacks.observer import Observer
+from grokking.kernel import Tensors
+from grokking.population import Population
+from grokking.rows import Rows
+from grokking.run import Run
+from grokking.store import Folder
+
+
+class Probe(Observer):
+    """Reads the runs and returns named per-row numbers, which become columns of `metrics.csv`.
+
+    One instance serves a whole fused group. What it must remember about a run goes, as tensors, into
+    `run.memory[self.name]`, which is checkpointed.
+    """
+
+    name = ""
+    every: int | None = None  # Measure at the first record on or after each multiple. None is every record.
+
+    def check(self, run: Run) -> None:
+        """Raise `UserError` if this cannot work on such a run. Called before any job trains."""
+
+    def measure(self, rows: Rows) -> Tensors:
+        return {}
+
+    def watch(self, rows: Rows) -> None:
+        """Called every `eval_every` steps, even where records are thinned out, and again on resuming."""
+
+    def finish(self, run: Run, folder: Folder) -> None:
+        """Write any files of its own, when a run ends."""
+
+    def reopen(self, run: Run, folder: Folder) -> None:
+        """Undo what `finish` did to the run's memory, when the run is taken up again."""
+
+    def observe(self, population: Population) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(randomness.key(self.name, population.step))
+            sound = [run for run in population.live if not run.diverged]
+            if type(self).watch is not Probe.watch and sound and population.step % population.eval_every == 0:
+                self.watch(population.rows(sound))
+            if due := [run for run in population.opened if not run.diverged and self._due(run, population)]:
+                population.write(due, self.measure(population.rows(due)))
+
+    def _due(self, run: Run, population: Population) -> bool:
+        if self.every is None or len(run.history) == 1 or not population.on_grid:
+            return True
+        return run.step // self.every > run.history[-2]["step"] // self.every

@@ -1,0 +1,52 @@
+# docs/configuration.md explains every key. A setup replaces those that it lists.
+defaults:
+  - _self_
+  - model: encoder
+  - optimizer: adamw
+  - setup: geometry
+  - probe: [trajectory, defect, fourier]
+  - intervention: []
+  - curriculum: []
+  - analysis: []
+  - logger: wandb
+  - experiment: null
+  - override hydra/launcher: fused
+
+op: add
+table: null
+p: 97
+train_frac: 0.5
+skip_zero: false
+tokens: [a, b]
+within: null
+seed: 42
+
+batch_size: 512
+lr: 1.0e-3
+wd: 1.0
+lam: null
+clip: null
+warmup: 0
+loss: plain
+
+steps: 200_000
+eval_every: 100
+probe_every: ${eval_every}
+grok_acc: 0.98
+onset_floor: 20
+early_stop: true
+tail: 1000
+
+probe: {}
+intervention: {}
+curriculum: {}
+analysis: {}
+logger: null
+
+device: auto
+precision: auto
+compile: null
+out: runs
+checkpoint_seconds: 60
+stale: retrain
+grid: []

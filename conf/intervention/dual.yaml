@@ -1,0 +1,5 @@
+# @package intervention.dual
+_target_: grokking.callbacks.penalties.FourierPenalty
+lam: ${lam:10}
+basis: dual
+modes: 5

@@ -1,0 +1,4 @@
+# @package intervention.svd
+_target_: grokking.callbacks.penalties.SvdPenalty
+lam: ${lam:1}
+rank: 5

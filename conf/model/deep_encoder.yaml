@@ -1,0 +1,5 @@
+defaults:
+  - encoder
+  - _self_
+
+layers: 3

@@ -1,0 +1,5 @@
+_target_: grokking.models.encoder.Encoder
+width: 128
+heads: 4
+hidden: 256
+layers: 2

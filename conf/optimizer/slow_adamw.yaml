@@ -1,0 +1,5 @@
+defaults:
+  - adamw
+  - _self_
+
+beta2: 0.999

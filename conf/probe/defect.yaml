@@ -1,0 +1,6 @@
+# @package probe.defect
+_target_: grokking.callbacks.defect.Defect
+every: ${probe_every}
+samples: 5
+eta: 1.0e-3
+batch_size: 512

@@ -1,0 +1,2 @@
+# @package probe.rank
+_target_: grokking.callbacks.fourier.EffectiveRank

@@ -1,0 +1,4 @@
+# @package probe.sites
+_target_: grokking.callbacks.fourier.SiteEnergy
+every: ${probe_every}
+modes: 5

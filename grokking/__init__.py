@@ -1,0 +1,21 @@
+"""Study grokking with fused Hydra sweeps, Lightning callbacks and W&B."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from grokking.results import Results
+
+__version__ = "0.1.0"
+
+_here = Path(__file__).parent
+if not (_here / "conf").is_dir():  # In a checkout, conf/, callbacks/ and multirun/ lie beside this package.
+    __path__.append(str(_here.parent))
+
+
+def load(out: str | PathLike[str] = "runs") -> "Results":
+    """Read every run under `out`: `.runs` has a row per run and `.metrics` a row per record."""
+    from grokking.results import Results  # pandas is too slow to import for `--help`.
+
+    return Results.read(Path(out))

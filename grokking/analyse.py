@@ -1,0 +1,60 @@
+"""`python -m grokking.analyse FOLDER NAME …`: analyse stored runs, without training."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from grokking import cli
+from grokking.errors import UserError
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "python -m grokking.analyse",
+        description="Analyse finished runs. The tables go into each run's `analysis` folder.",
+        epilog="example: python -m grokking.analyse runs pca commutators commutators.samples=5",
+    )
+    parser.add_argument("folder", type=Path, help="a run's folder, or a folder of runs")
+    parser.add_argument("analyses", nargs="+", help="pca, commutators or manifold, and any NAME.OPTION=VALUE")
+    parser.add_argument(
+        "-cd", "--config-dir", type=Path, help="also look here for configs and Python modules"
+    )
+    parser.add_argument("--trust", metavar="TARGET", help="the runs' model._target_, if it is not built in")
+    options = parser.parse_intermixed_args(arguments)
+
+    from grokking.multirun.compose import compose
+    from grokking.store import find_folders
+
+    names = ",".join(word for word in options.analyses if "=" not in word)
+    settings = [f"analysis.{word.removeprefix('analysis.')}" for word in options.analyses if "=" in word]
+    (config,) = compose([f"analysis=[{names}]", *settings], options.config_dir, multirun=False).configs
+    if not (folders := find_folders(options.folder)):
+        raise UserError(f"There are no runs in {options.folder}.")
+
+    from grokking.analysis import StoredRun
+    from grokking.analysis.tables import analyse
+    from grokking.multirun.jobs import complete
+    from grokking.multirun.work import describe, working_conditions
+
+    analyses, analysed, failed = complete(config)["analysis"], 0, 0
+    for folder in folders:
+        notes: list[str] = []
+        try:
+            with working_conditions(notes), folder.lock().acquire(timeout=0.05):
+                skipped = analyse(StoredRun(folder, options.trust), analyses)
+            notes += skipped
+            if len(skipped) < len(analyses):
+                print(folder.path / "analysis")
+                analysed += 1
+        except TimeoutError:
+            notes.append(f"{folder.path.name} is still training.")
+        except (UserError, OSError) as error:
+            notes.append(f"Failed: {describe(error)}")
+            failed += 1
+        for note in notes:
+            print(note, file=sys.stderr)
+    return int(bool(failed) or not analysed)
+
+
+if __name__ == "__main__":
+    cli.run(main)

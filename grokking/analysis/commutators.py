@@ -1,0 +1,80 @@
+"""Where the commutators point, measured afterwards on a run's snapshots."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from grokking import defect, randomness
+from grokking.analysis.stored import Analysis, NotApplicableError, StoredRun, Tables
+from grokking.config import Count, Positive, Samples
+from grokking.subspaces import Subspace, chance_fraction, weight_svd
+
+WEIGHT_SVD_PAIRS = 3
+
+
+def phase(train_acc: float, test_acc: float) -> str:
+    if test_acc >= 0.95:
+        return "post-grok"
+    return "early" if train_acc < 0.95 else "memorization" if test_acc < 0.3 else "pre-grok"
+
+
+class Commutators(Analysis):
+    """Projects commutators onto the trajectory basis and the weight-SVD basis (Xu 2026, sections 3.3 to 3.5).
+
+    The trajectory basis exists only once the run has ended. So no commutator is stored: they are drawn again
+    at up to `points` snapshots. `pairs` are the sizes of the weight-SVD basis for the sweep over dimension.
+    """
+
+    def __init__(self, points: Count, samples: Samples, eta: Positive, pairs: list[Count]) -> None:
+        self.points, self.samples, self.eta, self.pairs = (
+            points,
+            samples,
+            eta,
+            sorted({*pairs, WEIGHT_SVD_PAIRS}),
+        )
+
+    def __call__(self, stored: StoredRun) -> Tables:
+        steps, layout = list(stored.snapshots), stored.run.network.layout
+        blocks, data = list(layout.matrices.values()), stored.tensors("pca")
+        if not blocks:
+            raise NotApplicableError("its model has no weight matrix")
+        trajectory = Subspace(data["basis"], [block.span for block in blocks])
+        span = steps[1] if len(steps) > 1 else 1
+        curves, projections = [], []
+        for index in np.unique(np.linspace(len(steps) - 1, 0, self.points).round().astype(int)):
+            rows = stored.rows(step := steps[index])
+            samples, scores = rows.commutators("defect", self.samples, self.eta), rows.evaluate()
+            point = {"step": step, "phase": phase(float(scores["train_acc"]), float(scores["test_acc"]))}
+            columns = scores | defect.summarise(samples, self.eta, layout.attention)
+            if step - span in stored.snapshots:
+                moved = rows.params - stored.snapshots[step - span].to(rows.params)
+                columns |= defect.alignment(moved, samples) | {"span": torch.tensor(span)}
+            curves.append(point | {name: float(value) for name, value in columns.items()})
+            deltas = torch.cat([sample.delta for sample in samples]).cpu().double()
+            rng = np.random.default_rng(randomness.key(stored.config["seed"], "bases", step))
+            vectors, spans = weight_svd(stored.snapshots[step], blocks, self.pairs[-1])
+            bases = [
+                ("trajectory", trajectory),
+                *(("weight_svd", Subspace(vectors[:k], spans)) for k in self.pairs),
+            ]
+            projections += [point | {"basis": name} | _project(deltas, basis, rng) for name, basis in bases]
+        return {"commutators": pd.DataFrame(curves), "projection": pd.DataFrame(projections)}
+
+
+def _project(deltas: torch.Tensor, basis: Subspace, rng: np.random.Generator) -> dict[str, Any]:
+    each, dimension, everything = len(basis.vectors), basis.dimension, [slice(0, deltas.shape[1])]
+    fraction = basis.fraction(deltas)
+    anywhere = chance_fraction(deltas, everything, max(dimension, 1), rng)
+    same_blocks = chance_fraction(deltas, basis.spans, each, rng)
+    columns = {
+        "rho": (1 - fraction**2).clamp(min=0).sqrt(),
+        "fraction": fraction,
+        "chance": anywhere,
+        "chance_blocks": same_blocks,
+        "ratio": fraction / anywhere,
+        "ratio_blocks": fraction / same_blocks,
+    }
+    medians = {name: float(values.nanquantile(0.5)) for name, values in columns.items()}
+    return {"pairs": each, "dimension": dimension} | medians

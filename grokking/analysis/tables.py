@@ -1,0 +1,60 @@
+"""Keeps the tables in a run's `analysis` folder up to date."""
+
+import json
+
+import torch
+
+from grokking import targets
+from grokking.analysis.stored import NotApplicableError, StoredRun
+from grokking.config import Config
+from grokking.sources import source_digest
+from grokking.store import Folder, as_text, write_atomically
+
+
+def _stamp(folder: Folder, name: str) -> Config | None:
+    try:
+        return dict(json.loads((folder.path / "analysis" / f"{name}.json").read_bytes()))
+    except (OSError, ValueError):
+        return None
+
+
+def outdated(folder: Folder, analyses: dict[str, Config], steps: int) -> dict[str, Config]:
+    """The analyses whose stored tables are missing, or were made otherwise or from a shorter run."""
+    return {
+        name: node
+        for name, node in analyses.items()
+        if (_stamp(folder, name) or {}).get("made_from") != _inputs(node, steps)
+    }
+
+
+def _inputs(node: Config, steps: int) -> Config:
+    return {"options": node, "source": source_digest(node["_target_"]), "steps": steps}
+
+
+def analyse(stored: StoredRun, analyses: dict[str, Config]) -> list[str]:
+    """Bring the tables in the run's `analysis` folder up to date. Returns why any could not be made."""
+    place, steps = stored.folder.path / "analysis", stored.summary["steps"]
+    for name, node in outdated(stored.folder, analyses, steps).items():
+        tables, reason = {}, None
+        try:
+            if stored.summary["status"] not in ("grokked", "stalled"):
+                raise NotApplicableError(f"its status is {stored.summary['status']}")
+            with torch.no_grad():
+                tables = targets.build(node, "analysis")(stored)
+        except NotApplicableError as error:
+            reason = str(error)
+        place.mkdir(exist_ok=True)
+        for path in place.glob("*.csv"):
+            if path.stem in (_stamp(stored.folder, name) or {}).get("tables", []) and path.stem not in tables:
+                path.unlink()
+        for title, table in tables.items():
+            write_atomically(
+                place / f"{title}.csv",
+                table.map(as_text).to_csv(index=False, float_format="%.9g", lineterminator="\n"),
+            )
+        stamp = {"made_from": _inputs(node, steps), "tables": list(tables), "skipped": reason}
+        write_atomically(place / f"{name}.json", json.dumps(stamp))
+    reasons = {name: (_stamp(stored.folder, name) or {}).get("skipped") for name in analyses}
+    return [
+        f"No {name} analysis of {stored.folder.path.name}: {why}." for name, why in reasons.items() if why
+    ]

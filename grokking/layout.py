@@ -1,0 +1,68 @@
+"""Where each named parameter lies in a flat vector."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+
+class Block(NamedTuple):
+    """A matrix inside the flat vector."""
+
+    span: slice
+    shape: tuple[int, ...]
+
+    def of(self, flat: Float[Tensor, "*batch P"]) -> Tensor:
+        return flat[..., self.span].unflatten(-1, self.shape)
+
+
+class Layout:
+    def __init__(self, shapes: Mapping[str, Sequence[int]]) -> None:
+        self.blocks: dict[str, Block] = {}
+        self.size = 0
+        for name, shape in shapes.items():
+            self.blocks[name] = Block(slice(self.size, self.size + math.prod(shape)), tuple(shape))
+            self.size += math.prod(shape)
+
+    def named(self, flat: Float[Tensor, "*batch P"]) -> dict[str, Tensor]:
+        """Views of the vector, one for each parameter."""
+        parts = flat.split([math.prod(block.shape) for block in self.blocks.values()], dim=-1)
+        return {
+            name: part.reshape((*flat.shape[:-1], *block.shape))
+            for (name, block), part in zip(self.blocks.items(), parts, strict=True)
+        }
+
+    def flat(self, named: Mapping[str, Tensor]) -> Float[Tensor, "*batch P"]:
+        """The inverse of `named`."""
+        parts = []
+        for name, block in self.blocks.items():
+            batch = named[name].shape[: named[name].ndim - len(block.shape)]
+            parts.append(named[name].reshape((*batch, -1)))
+        return torch.cat(parts, dim=-1)
+
+    @cached_property
+    def attention(self) -> list[slice]:
+        """The spans of attention weights and biases, known by their names."""
+        return [block.span for name, block in self.blocks.items() if re.search("attn|attention", name)]
+
+    @cached_property
+    def matrices(self) -> dict[str, Block]:
+        """The attention matrices as `L0.W_Q` and so on, or, in a model without any, every matrix."""
+        found: list[tuple[str, Block]] = []
+        for name, block in self.blocks.items():
+            if name.endswith("in_proj_weight"):
+                width, start = block.shape[1], block.span.start
+                spans = [slice(start + i * width**2, start + (i + 1) * width**2) for i in range(3)]
+                found += [
+                    (kind, Block(span, (width, width))) for kind, span in zip("QKV", spans, strict=True)
+                ]
+            elif match := re.search(r"attn\.(?:W_([QKVO])|out_proj\.weight)$", name):
+                found.append((match[1] or "O", block))
+        if found:
+            return {f"L{i // 4}.W_{kind}": block for i, (kind, block) in enumerate(found)}
+        return {name: block for name, block in self.blocks.items() if len(block.shape) >= 2}

@@ -1,0 +1,149 @@
+"""The parts of a training step that hold state: optimisers and interventions."""
+
+import copy
+import pickle
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from grokking.config import MAX_STEPS, Config
+from grokking.kernel import Tensors
+from grokking.network import Network
+
+if TYPE_CHECKING:
+    from grokking.rows import Rows
+    from grokking.run import Run
+
+Vector = Float[Tensor, " P"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a hook can see of one run at one step. All numbers are tensors."""
+
+    t: Tensor  # The step being taken, counted from 1.
+    params: Vector  # The weights before it.
+    lr: Tensor  # After warm-up.
+    wd: Tensor
+    network: Network
+
+    def named(self, flat: Vector) -> Tensors:
+        return self.network.layout.named(flat)
+
+    def flat(self, named: Tensors) -> Vector:
+        return self.network.layout.flat(named)
+
+
+class Batch(NamedTuple):
+    index: Int[Tensor, " B"]  # Into the task's examples.
+    tokens: Int[Tensor, "B L"]
+    labels: Int[Tensor, " B"]
+
+
+class Window(NamedTuple):
+    """The steps start, start + every, … up to and including end."""
+
+    start: int = 0
+    end: int = MAX_STEPS
+    every: int = 1
+
+    def __contains__(self, t: object) -> bool:
+        return t in range(self.start, self.end + 1, self.every)
+
+
+class Piece:
+    """Each run has its own instance, and the hooks are written for that one run.
+
+    After `setup`, attributes that are floats or tensors become per-row values: they may differ within a
+    fused group, hooks may assign to them, and they are checkpointed. All other attributes are constants.
+    """
+
+    def needs(self, config: Config) -> Config | None:
+        """The config of another run that must finish first. It is then `run.sources[self.name]`."""
+        return None
+
+    def check(self, run: "Run") -> None:
+        """Raise `UserError` if this cannot work on such a run. Called before any job trains."""
+
+    def setup(self, run: "Run") -> None:
+        """Create the state."""
+
+    def tensors(self) -> Tensors:
+        values = vars(self).items()
+        return {name: torch.as_tensor(value) for name, value in values if isinstance(value, float | Tensor)}
+
+    def constants(self) -> object:
+        """Equal for two pieces only if one compiled step can serve both."""
+        varying = {"window", "log", "log_dict", *self.tensors()}  # Lightning adds the two loggers.
+        fixed = {name: value for name, value in vars(self).items() if name not in varying}
+        try:
+            return type(self), pickle.dumps(fixed)
+        except (pickle.PicklingError, AttributeError, TypeError):
+            return type(self), tuple(map(id, fixed.values()))
+
+    def bound(self, state: Tensors, prefix: str) -> Self:
+        """A copy whose per-row values are those in `state`."""
+        twin = copy.copy(self)
+        vars(twin).update({name: state[prefix + name] for name in self.tensors()})
+        return twin
+
+
+class Optimizer(Piece):
+    def update(self, gradient: Vector, step: Step) -> Vector:
+        """What to add to the weights, weight decay included."""
+        raise NotImplementedError
+
+
+class Hooks(Piece):
+    """The points at which an intervention can change training, in the order in which they come.
+
+    The hooks that take a `step` are compiled into it: they return new tensors rather than change any in
+    place, and choose with `torch.where` rather than `if`. They act only on steps in `window`.
+    """
+
+    name = ""
+    window = Window()
+
+    def initial(self, params: Vector, run: "Run") -> Vector:
+        return params
+
+    def examples(self, weights: Float[Tensor, " B"], batch: Batch, step: Step) -> Float[Tensor, " B"]:
+        """How much each example of the batch counts."""
+        return weights
+
+    def logits(self, logits: Float[Tensor, "B C"], step: Step) -> Float[Tensor, "B C"]:
+        """What the training loss is taken of."""
+        return logits
+
+    def penalty(self, params: Vector, step: Step) -> Float[Tensor, ""]:
+        """An addition to the loss."""
+        return params.new_zeros(())
+
+    def gradient(self, gradient: Vector, step: Step) -> Vector:
+        """After clipping."""
+        return gradient
+
+    def update(self, update: Vector, step: Step) -> Vector:
+        """The optimiser's whole displacement."""
+        return update
+
+    def weights(self, params: Vector, step: Step) -> Vector:
+        return params
+
+    def between(self, params: Vector, rows: "Rows") -> Vector:
+        """Any Python, after each step at which `due` holds. `rows` has this run alone."""
+        return params
+
+    def due(self, t: int) -> bool:
+        return t in self.window
+
+    def report(self) -> Tensors:
+        """Scalars to write into each record."""
+        return {}
+
+    @classmethod
+    def defines(cls, *hooks: str) -> bool:
+        return any(getattr(cls, hook) is not getattr(Hooks, hook) for hook in hooks)

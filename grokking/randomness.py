@@ -1,0 +1,35 @@
+"""Random numbers as functions of (seed, purpose, step), so that no draw depends on an earlier one."""
+
+import hashlib
+
+import torch
+from torch import Tensor
+
+_MASK = 2**32 - 1
+
+
+def key(*parts: object) -> int:
+    """A 32-bit number that stands for the parts."""
+    return int.from_bytes(hashlib.blake2s(repr(parts).encode(), digest_size=4).digest())
+
+
+def generator(*parts: object) -> torch.Generator:
+    """A CPU generator, so that the draws are the same on every device."""
+    return torch.Generator().manual_seed(key(*parts))
+
+
+def words(stream: Tensor, step: Tensor, count: int) -> Tensor:
+    """`count` uniform 32-bit numbers from a counter-based hash, which can be compiled and mapped over rows."""
+    start = _mix(_mix(step & _MASK) ^ stream)
+    return _mix((_mix(torch.arange(count, device=stream.device) ^ stream) + start) & _MASK)
+
+
+def indices(stream: Tensor, step: Tensor, count: int, below: Tensor) -> Tensor:
+    """`count` uniform indices under `below`, with replacement."""
+    return (words(stream, step, count) * below) >> 32
+
+
+def _mix(x: Tensor) -> Tensor:
+    for _ in range(2):  # The multiplier has 27 bits, so int64 never overflows.
+        x = (((x >> 16) ^ x) * 0x45D9F3B) & _MASK
+    return (x >> 16) ^ x

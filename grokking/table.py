@@ -1,0 +1,126 @@
+"""A user's own examples, from a CSV file of a, b and the answer."""
+
+import csv
+import hashlib
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from grokking.errors import UserError
+
+MAX_SYMBOLS, MAX_BYTES = 2000, 100_000_000
+Row = tuple[int, list[str]]  # A line number and that line's cells.
+
+_WHOLE = re.compile(r"([+-]?\d{1,30})(?:[.,]0{1,2})?")
+_MISSING = re.compile(r"(?i)n/?a|nan|null|#[a-z/0]+[!?]?")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Examples sorted by their operands, so that the file's order of lines does not matter."""
+
+    rows: tuple[tuple[str, str, str], ...]
+
+    @cached_property
+    def operands(self) -> list[str]:
+        return sorted({symbol for row in self.rows for symbol in row[:2]}, key=_order)
+
+    @cached_property
+    def answers(self) -> list[str]:
+        """The operands, then any symbol that is only ever an answer."""
+        return self.operands + sorted({row[2] for row in self.rows} - set(self.operands), key=_order)
+
+    @cached_property
+    def text(self) -> str:
+        buffer = io.StringIO()
+        csv.writer(buffer, lineterminator="\n").writerows([("a", "b", "answer"), *self.rows])
+        return buffer.getvalue()
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()[:16]
+
+
+def read_table(path: Path) -> Table:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"the file is over the limit of {MAX_BYTES // 10**6} MB.")
+        return parse_table(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UserError(f"table={path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except OSError as error:
+        raise UserError(f"table={path} cannot be read: {error.strerror}.") from None
+    except (UserError, csv.Error) as error:
+        raise UserError(f"table={path}: {error}") from None
+
+
+def parse_table(text: str) -> Table:
+    rows, columns = _find_columns(text)
+    seen: dict[tuple[str, str], tuple[int, str]] = {}
+    for line, cells in rows:
+        a, b, answer = example = [_symbol(cells[i]) if i < len(cells) else "" for i in columns]
+        if not all(example) or any(map(_MISSING.fullmatch, example)):
+            raise UserError(f"line {line} lacks a, b or the answer: {cells}. Complete it or delete it.")
+        if any(cells[max(columns) + 1 :]):
+            raise UserError(f"line {line} has more cells than a, b and the answer: {cells}.")
+        first, earlier = seen.setdefault((a, b), (line, answer))
+        if earlier != answer:
+            raise UserError(f"lines {first} and {line} give a={a}, b={b} the answers {earlier} and {answer}.")
+    _refuse_strays(seen)
+    ordered = sorted(seen, key=lambda pair: (_order(pair[0]), _order(pair[1])))
+    table = Table(tuple((a, b, seen[a, b][1]) for a, b in ordered))
+    if len(table.rows) < 2:
+        raise UserError("it needs at least two examples.")
+    if len(table.answers) > MAX_SYMBOLS:
+        raise UserError(f"it has {len(table.answers)} symbols; the limit is {MAX_SYMBOLS}.")
+    return table
+
+
+def _find_columns(text: str) -> tuple[list[Row], list[int]]:
+    """The data lines, and where a, b and the answer stand in them."""
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        rows = [(line, cells) for line, cells in rows if any(cells)]
+        if rows and len(rows[0][1]) == 3 and all(map(_WHOLE.fullmatch, rows[0][1])):
+            return rows, [0, 1, 2]
+        for at, (line, header) in enumerate(rows[:20]):
+            names = [cell.lower() for cell in header]
+            if "a" not in names or "b" not in names:
+                continue
+            operands = [names.index("a"), names.index("b")]
+            others = [i for i, name in enumerate(names) if name and i not in operands]
+            if len(others) != 1:
+                raise UserError(f"the header on line {line} must name a, b and one answer, not {header}.")
+            symbols = {cell for _, cells in rows[at + 1 :] if cells != header for cell in cells}
+            if symbols.issuperset(header):
+                raise UserError(f"line {line} could be a header or an example. Begin with a,b,answer.")
+            return [row for row in rows[at + 1 :] if row[1] != header], operands + others
+    raise UserError("it needs the header line a,b,answer.")
+
+
+def _refuse_strays(seen: dict[tuple[str, str], tuple[int, str]]) -> None:
+    """Text that stands once among numbers is a typo or a total, and would shift every symbol after it."""
+    counts = Counter(symbol for pair, (_, answer) in seen.items() for symbol in (*pair, answer))
+    numeric = sum(count for symbol, count in counts.items() if _WHOLE.fullmatch(symbol))
+    spellings: dict[str, str] = {}
+    for pair, (line, answer) in seen.items():
+        for symbol in (*pair, answer):
+            if not _WHOLE.fullmatch(symbol) and numeric > 0.9 * counts.total() and counts[symbol] < 3:
+                raise UserError(f"line {line} has {symbol!r} where the other lines have whole numbers.")
+            other = spellings.setdefault(symbol.casefold(), symbol)
+            if other != symbol and min(counts[other], counts[symbol]) < 3:
+                raise UserError(f"line {line} has {symbol!r}, and another has {other!r}. Spell them alike.")
+
+
+def _symbol(cell: str) -> str:
+    whole = _WHOLE.fullmatch(cell.replace("−", "-"))
+    return str(int(whole[1])) if whole else cell
+
+
+def _order(symbol: str) -> tuple[bool, int, str]:
+    whole = _WHOLE.fullmatch(symbol)
+    return (not whole, int(whole[1]) if whole else 0, symbol)

@@ -1,0 +1,110 @@
+"""A task: the examples of a run, split into training and test, as tokens."""
+
+import functools
+import math
+import random
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from grokking import formula, randomness
+from grokking.config import Config, operations
+from grokking.errors import UserError
+from grokking.table import Table
+
+
+@dataclass(frozen=True)
+class Task:
+    """The training examples come first. Operands are the tokens below p; "=" and the operators follow."""
+
+    tokens: Int[Tensor, "N L"]
+    labels: Int[Tensor, " N"]
+    operands: Int[Tensor, "N 2"]
+    operation: Int[Tensor, " N"]
+    operations: tuple[str, ...]
+    train_size: int
+    p: int
+    vocab: int
+    classes: int
+    # Bounds on N and on train_size that hold for every operation, so that all can share one step.
+    capacity: int
+    train_capacity: int
+
+
+def build_task(config: Config, table: Table | None = None) -> Task:
+    """Shuffle each operation's pairs with `random.Random(seed)`, and train on the first `train_frac`."""
+    p, names, fraction = config["p"], operations(config), Fraction(str(config["train_frac"]))
+    examples = [_examples(name, config, p, table) for name in names]
+    if config["within"]:
+        halves = _split_within(examples, config, fraction)
+    else:
+        halves = _split(examples, config["seed"], fraction)
+    for name, (train, test) in zip(names, halves, strict=True):
+        if not len(train) or not len(test):
+            raise UserError(
+                f"op={name} with p={p} and train_frac={config['train_frac']} leaves {len(train)} training "
+                f"and {len(test)} test pairs; both are needed."
+            )
+    parts = [np.insert(half[side], 3, i, axis=1) for side in (0, 1) for i, half in enumerate(halves)]
+    a, b, labels, operation = torch.from_numpy(np.concatenate(parts)).T.contiguous()
+    sequence, pairs = config["tokens"], len(table.rows) if table else p * p
+    first_operator = p + ("equals" in sequence)
+    columns = {"a": a, "b": b, "equals": torch.full_like(a, p), "op": first_operator + operation}
+    return Task(
+        tokens=torch.stack([columns[name] for name in sequence], dim=1),
+        labels=labels,
+        operands=torch.stack([a, b], dim=1),
+        operation=operation,
+        operations=tuple(names),
+        train_size=sum(len(train) for train, _ in halves),
+        p=p,
+        vocab=first_operator + len(names) * ("op" in sequence),
+        classes=len(table.answers) if table else p,
+        capacity=pairs * len(names),
+        train_capacity=(pairs if config["within"] else math.floor(fraction * pairs)) * len(names),
+    )
+
+
+def _examples(name: str, config: Config, p: int, table: Table | None = None) -> np.ndarray:
+    """Rows of (a, b, answer), with a as the outer loop."""
+    if table:
+        number = {symbol: i for i, symbol in enumerate(table.answers)}
+        return np.array([[number[symbol] for symbol in row] for row in table.rows])
+    if name == formula.RANDOM_LABELS:
+        labels = np.random.default_rng(randomness.key(config["seed"], "labels")).integers(p, size=p * p)
+    else:
+        labels = np.array(formula.answers(name, p))
+    a, b = np.divmod(np.arange(p * p), p)
+    keep = (labels >= 0) & ((a * b > 0) | (not config["skip_zero"]))
+    return np.stack([a, b, labels], axis=1)[keep]
+
+
+def _split(examples: list[np.ndarray], seed: int, fraction: Fraction) -> list[list[np.ndarray]]:
+    orders = _shuffles(tuple(map(len, examples)), seed)
+    return [
+        np.split(rows[order], [math.floor(fraction * len(rows))])
+        for rows, order in zip(examples, orders, strict=True)
+    ]
+
+
+@functools.lru_cache(maxsize=8)
+def _shuffles(sizes: tuple[int, ...], seed: int) -> list[np.ndarray]:
+    source, orders = random.Random(seed), [list(range(size)) for size in sizes]
+    for order in orders:
+        source.shuffle(order)
+    return [np.array(order, dtype=np.int64) for order in orders]
+
+
+def _split_within(examples: list[np.ndarray], config: Config, fraction: Fraction) -> list[list[np.ndarray]]:
+    """Train only on pairs that the run at the larger modulus `within.p` trains on as well."""
+    p = config["within"]["p"]
+    larger = _split([_examples(name, config, p) for name in operations(config)], config["seed"], fraction)
+    halves = []
+    for rows, (train, _) in zip(examples, larger, strict=True):
+        allowed = np.isin(rows[:, 0] * p + rows[:, 1], train[:, 0] * p + train[:, 1])
+        halves.append([rows[allowed], rows[~allowed]])
+    return halves

@@ -1,0 +1,1 @@
+"""What spans runs: the launcher, its workers, statistics and figures."""

@@ -1,0 +1,21 @@
+"""Start worker processes without paying for their imports twice."""
+
+import multiprocessing
+from typing import Any
+
+
+def process_context() -> Any:
+    """Workers are forked from one server that has imported torch and Lightning, where the system allows."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["grokking.multirun.pools"])
+    return context
+
+
+def warm_up() -> None:
+    """Let that server do its imports while the launcher does its own."""
+    if process_context().get_start_method() == "forkserver":
+        from multiprocessing import forkserver
+
+        forkserver.ensure_running()
