@@ -1,6 +1,6 @@
 """Lightning callbacks. Subclass `Probe` to measure, and `Intervention` to change training."""
 
 from grokking.callbacks.intervention import Intervention
-from grokking.callbacks.probe import Probe
+from grokking.callbacks.probe import Probe, RowProbe
 
-__all__ = ["Intervention", "Probe"]
+__all__ = ["Intervention", "Probe", "RowProbe"]

@@ -22,9 +22,7 @@ class Alignment(Probe):
     def check(self, run: Run) -> None:
         interval = run.config["eval_every"]
         if self.span % interval or self.span > _LONGEST * interval:
-            raise UserError(
-                f"probe.{self.name}.span={self.span} must be 1 to {_LONGEST} times eval_every={interval}."
-            )
+            raise UserError(f"probe.{self.name}.span={self.span} must be 1 to {_LONGEST} times eval_every={interval}.")
 
     def watch(self, rows: Rows) -> None:
         for run, params in zip(rows.runs, rows.params, strict=True):
@@ -37,7 +35,5 @@ class Alignment(Probe):
         earlier = [run.memory[self.name].get(str(rows.step - self.span)) for run in rows.runs]
         if any(params is None for params in earlier):
             return {}
-        moved = rows.params - torch.stack(
-            [params.to(rows.params) for params in earlier if params is not None]
-        )
+        moved = rows.params - torch.stack([params.to(rows.params) for params in earlier if params is not None])
         return defect.alignment(moved, rows.commutators("alignment", self.samples, self.eta))

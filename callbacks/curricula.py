@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from grokking.callbacks.intervention import Intervention
-from grokking.config import Config, Count, Whole
+from grokking.config import Config, Count, Whole, fixed_size, operations
 from grokking.errors import UserError
 from grokking.piece import Batch, Step, Vector, Window
 from grokking.run import Run
@@ -25,9 +25,12 @@ class Schedule(Intervention):
         """For what share of the first phase each example is held back."""
         raise NotImplementedError
 
-    def setup(self, run: Run) -> None:
+    def check(self, run: Run) -> None:
+        run.task.pairs(self.name)
+
+    def prepare(self, run: Run) -> None:
         task = run.task
-        waits = self.waits(task.operands[: task.train_size], task.p).double()
+        waits = self.waits(task.pairs(self.name)[: task.train_size], task.p).double()
         waits = waits.where(waits > waits.min(), 0)  # There is always something to train on.
         self.held_until = F.pad((waits * self.phase).long(), (0, task.train_capacity - task.train_size))
 
@@ -63,22 +66,15 @@ class SmallP(Intervention):
         self.p, self.steps = p, steps
 
     def needs(self, config: Config) -> Config:
-        if config["table"]:
-            raise UserError(
-                "curriculum=small_p needs a formula to evaluate at the smaller modulus, not a table."
-            )
+        if config["table"] or fixed_size(operations(config)[0]):
+            raise UserError("curriculum=small_p needs a formula to evaluate at the smaller modulus.")
         if self.p >= config["p"]:
             raise UserError(f"{self.name}.p={self.p} must be smaller than p={config['p']}.")
         if self.window != Window():
             raise UserError(f"{self.name} acts once, before training: it takes no start, end or every.")
         plain: Config = {group: {} for group in ("intervention", "curriculum", "probe", "analysis")}
-        budget = {"steps": self.steps, "early_stop": False, "lam": None}
-        return (
-            copy.deepcopy(config)
-            | plain
-            | budget
-            | {"p": self.p, "within": {"p": config["p"], "steps": self.steps}}
-        )
+        budget = {"steps": self.steps, "early_stop": False, "lam": None, "branch": None}
+        return copy.deepcopy(config) | plain | budget | {"p": self.p, "within": {"p": config["p"], "steps": self.steps}}
 
     def initial(self, params: Vector, run: Run) -> Vector:
         small, params = run.sources[self.name].read("weights"), params.clone()

@@ -32,11 +32,7 @@ class LiteralDefect(Defect):
     def measure(self, rows: Rows) -> Tensors:
         gradient = functools.partial(rows.instruments.gradient, loss="plain")
         pairs = rows.pairs(STREAM, self.samples, self.batch_size)
-        return {
-            "defect_literal": defect.median(
-                [defect.literal(gradient, rows.params, *ab, self.eta) for ab in pairs]
-            )
-        }
+        return {"defect_literal": defect.median([defect.literal(gradient, rows.params, *ab, self.eta) for ab in pairs])}
 
 
 class LimitDefect(Probe):

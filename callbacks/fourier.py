@@ -40,13 +40,14 @@ class SiteEnergy(FourierEnergy):
 
     def check(self, run: Run) -> None:
         run.network.require_sites()
+        run.task.pairs(f"probe={self.name}")
 
     def measure(self, rows: Rows) -> Tensors:
         means = defaultdict(list)
         for run, params in zip(rows.runs, rows.params, strict=True):
             task = run.task
             sites = rows.network.sites(params, task.tokens.to(params.device))
-            for site, mean in fourier.site_means(sites, task.tokens[:, 0], task.labels, task.p).items():
+            for site, mean in fourier.site_means(sites, task.pairs(self.name)[:, 0], task.labels, task.p).items():
                 means[site].append(mean)
         columns: Tensors = {}
         for site, matrices in means.items():

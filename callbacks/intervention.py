@@ -22,5 +22,6 @@ class Intervention(Hooks, L.Callback):
                     rows = population.rows([run])
                     run.params.copy_(self.between(rows.params[0], rows))
                 for key, value in self.tensors().items():
-                    run.state[f"{self.name}/{key}"].copy_(value)
+                    if value is not (stored := run.state[f"{self.name}/{key}"]):
+                        stored.copy_(value)
                 run.bind(run.state)

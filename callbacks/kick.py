@@ -43,7 +43,7 @@ class Kick(Intervention):
         if self.orthogonal:
             matrix_spans(run)
 
-    def setup(self, run: Run) -> None:
+    def prepare(self, run: Run) -> None:
         if self.orthogonal:
             self.vectors, self.spans = trajectory_basis(self, run)
 
@@ -58,9 +58,7 @@ class Kick(Intervention):
         if not (size := float(defect.norm(vector))) > 1e-30:
             self.length = 0.0
             return params
-        self.length = float(self.amplitude) * (
-            self._gradient_step(rows) if self.unit is None else float(self.unit)
-        )
+        self.length = float(self.amplitude) * (self._gradient_step(rows) if self.unit is None else float(self.unit))
         return params + vector / size * self.length
 
     def report(self) -> Tensors:

@@ -36,19 +36,15 @@ class FourierPenalty(EmbeddingPenalty):
     `dual` is the sum of the penalty in the natural and in the dlog basis.
     """
 
-    def __init__(
-        self, lam: NonNegative, basis: Literal["natural", "dlog", "random", "dual"], modes: Count
-    ) -> None:
+    def __init__(self, lam: NonNegative, basis: Literal["natural", "dlog", "random", "dual"], modes: Count) -> None:
         self.lam, self.basis, self.modes = lam, basis, modes
 
     def check(self, run: Run) -> None:
         super().check(run)
         if self.modes >= (available := self._waves(run).shape[1]):
-            raise UserError(
-                f"{self.name}.modes={self.modes} penalises nothing: p={run.task.p} has {available} modes."
-            )
+            raise UserError(f"{self.name}.modes={self.modes} penalises nothing: p={run.task.p} has {available} modes.")
 
-    def setup(self, run: Run) -> None:
+    def prepare(self, run: Run) -> None:
         self.waves = self._waves(run)
 
     def cost(self, embeddings: Tensor) -> Tensor:
@@ -77,9 +73,7 @@ class SvdPenalty(EmbeddingPenalty):
     def check(self, run: Run) -> None:
         p, width = run.network.embeddings(run.params).shape
         if self.rank >= (full := min(p - 1, width)):
-            raise UserError(
-                f"{self.name}.rank={self.rank} penalises nothing: the embeddings have rank {full}."
-            )
+            raise UserError(f"{self.name}.rank={self.rank} penalises nothing: the embeddings have rank {full}.")
 
     def cost(self, embeddings: Tensor) -> Tensor:
         return 1 - fourier.singular_shares(embeddings)[-self.rank :].sum()
@@ -95,7 +89,7 @@ class OnlineDim(EmbeddingPenalty):
     def __init__(self, lam: NonNegative, period: Count) -> None:
         self.lam, self.period = lam, period
 
-    def setup(self, run: Run) -> None:
+    def prepare(self, run: Run) -> None:
         embeddings = run.network.embeddings(run.params)
         self.total, self.early = torch.zeros_like(embeddings), torch.zeros_like(embeddings)
         self.direction, self.count = torch.zeros(len(embeddings)), 0.0

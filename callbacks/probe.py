@@ -2,8 +2,9 @@
 
 import torch
 
-from grokking import randomness
+from grokking import randomness, targets
 from grokking.callbacks.observer import Observer
+from grokking.config import Config
 from grokking.kernel import Tensors
 from grokking.population import Population
 from grokking.rows import Rows
@@ -30,6 +31,12 @@ class Probe(Observer):
     def watch(self, rows: Rows) -> None:
         """Called every `eval_every` steps, even where records are thinned out, and again on resuming."""
 
+    def hindsight(self, last: Rows) -> None:
+        """When run afterwards on a stored run: a look at its last weights, before the first measurement."""
+
+    def record(self, run: Run, folder: Folder) -> None:
+        """Write any files of its own, after a record is complete."""
+
     def finish(self, run: Run, folder: Folder) -> None:
         """Write any files of its own, when a run ends."""
 
@@ -49,3 +56,26 @@ class Probe(Observer):
         if self.every is None or len(run.history) == 1 or not population.on_grid:
             return True
         return run.step // self.every > run.history[-2]["step"] // self.every
+
+
+class RowProbe(Probe):
+    """A probe that is simpler to write for one run at a time."""
+
+    def measure_row(self, row: Rows) -> Tensors:
+        """Scalars for the one run in `row`."""
+        raise NotImplementedError
+
+    def measure(self, rows: Rows) -> Tensors:
+        singles = (Rows([run], rows.step, rows.params[i : i + 1], rows.instruments) for i, run in enumerate(rows.runs))
+        found = [self.measure_row(row) for row in singles]
+        return {name: torch.tensor([float(each[name]) for each in found], dtype=torch.float64) for name in found[0]}
+
+
+def build_probe(name: str, node: Config) -> Probe:
+    probe: Probe = targets.build(node, "probe")
+    probe.name, probe.every = name, node["every"]
+    return probe
+
+
+def build_probes(config: Config) -> list[Probe]:
+    return [build_probe(name, node) for name, node in config["probe"].items()]

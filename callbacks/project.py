@@ -33,21 +33,17 @@ class Project(Intervention):
         if basis != "trajectory" and (basis_seed is not None or basis_until is not None):
             raise UserError(f"basis_seed and basis_until choose a trajectory, and basis={basis} uses none.")
         if basis == "random" and scope != "all":
-            raise UserError(
-                "basis=random spans all parameters. With scope=matrices, use basis=random_blocks."
-            )
+            raise UserError("basis=random spans all parameters. With scope=matrices, use basis=random_blocks.")
         self.strength, self.basis, self.apply_to, self.scope = strength, basis, apply_to, scope
         self.basis_seed, self.basis_until = basis_seed, basis_until
 
     def needs(self, config: Config) -> Config | None:
-        return (
-            baseline_config(config, self.basis_seed, self.basis_until) if self.basis == "trajectory" else None
-        )
+        return baseline_config(config, self.basis_seed, self.basis_until) if self.basis == "trajectory" else None
 
     def check(self, run: Run) -> None:
         matrix_spans(run)
 
-    def setup(self, run: Run) -> None:
+    def prepare(self, run: Run) -> None:
         size, spans, generator = len(run.params), matrix_spans(run), run.generator("project")
         match self.basis:
             case "trajectory":

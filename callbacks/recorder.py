@@ -56,6 +56,8 @@ class Recorder(Observer):
             entry = self.entries[id(run)]
             entry.columns = entry.folder.write_metrics(run.history, entry.columns)
             run.remember(run.history)
+            for probe in self.probes:
+                probe.record(run, entry.folder)
         for run in [run for run in population.live if run.finished]:
             self._finish(self.entries[id(run)])
             population.retire(run)

@@ -20,7 +20,6 @@ from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
 
 from grokking import defect, pca
-from grokking.callbacks.trajectory import select
 from grokking.errors import UserError
 from grokking.kernel import Tensors
 from grokking.layout import Layout
@@ -57,13 +56,9 @@ class TrajectoryLogger(L.Callback):
 
     def on_train_start(self, trainer: L.Trainer, module: L.LightningModule) -> None:
         if not trainer.global_step and (self.memory or self.folder.has("trajectory")):
-            raise UserError(
-                f"{self.folder.path} holds the trajectory of another training. Choose a new folder."
-            )
+            raise UserError(f"{self.folder.path} holds the trajectory of another training. Choose a new folder.")
         self.folder.path.mkdir(parents=True, exist_ok=True)
-        self.trajectory = Trajectory(
-            self.memory, select(_layout(module), self.parameters), self.every, self.snapshots
-        )
+        self.trajectory = Trajectory(self.memory, _layout(module).select(self.parameters), self.every, self.snapshots)
         self.on_train_batch_end(trainer, module)
 
     def on_train_batch_end(self, trainer: L.Trainer, module: L.LightningModule, *_: Any) -> None:
@@ -136,9 +131,7 @@ class DefectMonitor(L.Callback):
             own.training = theirs.training
         layout = _layout(module)
         params = layout.flat(trainable(module)).to(self.place).double()[None]
-        batches = [
-            (i, apply_to_collection(batch, Tensor, self._promote)) for i, batch in enumerate(self.batches)
-        ]
+        batches = [(i, apply_to_collection(batch, Tensor, self._promote)) for i, batch in enumerate(self.batches)]
 
         def gradient(at: Tensor, seed: int, batch: Any) -> Tensor:
             return self._gradient(layout, at[0], seed, batch)[None]
@@ -164,9 +157,7 @@ class DefectMonitor(L.Callback):
         return self.twin.training_step(*(batch, 0)[: 1 + takes_index])
 
     def _promote(self, tensor: Tensor) -> Tensor:
-        return tensor.detach().to(
-            self.place, torch.float64 if tensor.is_floating_point() else None, copy=True
-        )
+        return tensor.detach().to(self.place, torch.float64 if tensor.is_floating_point() else None, copy=True)
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history}

@@ -1,6 +1,5 @@
 """The weight-trajectory logger."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import Field
@@ -8,26 +7,13 @@ from torch import Tensor
 
 from grokking.callbacks.probe import Probe
 from grokking.config import Count, Whole
-from grokking.errors import UserError, nearest
+from grokking.errors import UserError
 from grokking.layout import Layout
 from grokking.rows import Rows
 from grokking.run import Run
 from grokking.schedule import is_record
 from grokking.store import Folder
 from grokking.trajectory import Trajectory
-
-
-def select(layout: Layout, patterns: list[str]) -> Layout:
-    """The parameters whose names match any of the shell-style patterns."""
-    if not patterns:
-        raise UserError("The trajectory needs at least one pattern in `parameters`.")
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in layout.blocks):
-            raise UserError(f"No parameter matches {pattern}. {nearest(pattern, layout.blocks)}")
-    blocks = layout.blocks.items()
-    return Layout(
-        {name: block.shape for name, block in blocks if any(fnmatchcase(name, p) for p in patterns)}
-    )
 
 
 class TrajectoryProbe(Probe):
@@ -47,9 +33,7 @@ class TrajectoryProbe(Probe):
         interval = run.config["eval_every"]
         for option, value in ("every", self.every), ("until", self.until):
             if value and value % interval:
-                raise UserError(
-                    f"probe.{self.name}.{option}={value} must be a multiple of eval_every={interval}."
-                )
+                raise UserError(f"probe.{self.name}.{option}={value} must be a multiple of eval_every={interval}.")
 
     def watch(self, rows: Rows) -> None:
         for run, params in zip(rows.runs, rows.params, strict=True):
@@ -67,14 +51,12 @@ class TrajectoryProbe(Probe):
         trajectory.release()
 
     def reopen(self, run: Run, folder: Folder) -> None:
-        if (trajectory := self._trajectory(run)).steps and "snapshot/0" not in trajectory.memory:
+        if (trajectory := self._trajectory(run)).steps and f"snapshot/{trajectory.steps[0]}" not in trajectory.memory:
             trajectory.restore(folder.read("trajectory"))
 
     def _trajectory(self, run: Run) -> Trajectory:
-        self._layout = self._layout or select(run.network.layout, self.parameters)
-        return Trajectory(
-            run.memory[self.name], self._layout, self.every or run.config["eval_every"], self.snapshots
-        )
+        self._layout = self._layout or run.network.layout.select(self.parameters)
+        return Trajectory(run.memory[self.name], self._layout, self.every or run.config["eval_every"], self.snapshots)
 
     def _kept(self, run: Run, params: Tensor) -> Tensor:
         kept, whole = self._trajectory(run).layout, run.network.layout

@@ -19,9 +19,15 @@ train_frac: 0.5
 skip_zero: false
 tokens: [a, b]
 within: null
+parity: null
+label_noise: 0
 seed: 42
+data_seed: null
+init_scale: 1
+branch: null
 
 batch_size: 512
+sampling: replacement
 lr: 1.0e-3
 wd: 1.0
 lam: null
@@ -50,3 +56,4 @@ out: runs
 checkpoint_seconds: 60
 stale: retrain
 grid: []
+score_seeds: []

@@ -15,10 +15,8 @@ def main(arguments: list[str]) -> int:
         epilog="example: python -m grokking.analyse runs pca commutators commutators.samples=5",
     )
     parser.add_argument("folder", type=Path, help="a run's folder, or a folder of runs")
-    parser.add_argument("analyses", nargs="+", help="pca, commutators or manifold, and any NAME.OPTION=VALUE")
-    parser.add_argument(
-        "-cd", "--config-dir", type=Path, help="also look here for configs and Python modules"
-    )
+    parser.add_argument("analyses", nargs="+", help="pca, commutators, manifold, probe=NAME, and any NAME.OPTION=VALUE")
+    parser.add_argument("-cd", "--config-dir", type=Path, help="also look here for configs and Python modules")
     parser.add_argument("--trust", metavar="TARGET", help="the runs' model._target_, if it is not built in")
     options = parser.parse_intermixed_args(arguments)
 
@@ -26,7 +24,9 @@ def main(arguments: list[str]) -> int:
     from grokking.store import find_folders
 
     names = ",".join(word for word in options.analyses if "=" not in word)
-    settings = [f"analysis.{word.removeprefix('analysis.')}" for word in options.analyses if "=" in word]
+    settings = [word for word in options.analyses if "=" in word]
+    settings = [w if w.startswith(("probe", "analysis.")) else f"analysis.{w}" for w in settings]
+    settings += ["probe=[]"] * (not any(word.startswith("probe=") for word in settings))
     (config,) = compose([f"analysis=[{names}]", *settings], options.config_dir, multirun=False).configs
     if not (folders := find_folders(options.folder)):
         raise UserError(f"There are no runs in {options.folder}.")
@@ -35,8 +35,14 @@ def main(arguments: list[str]) -> int:
     from grokking.analysis.tables import analyse
     from grokking.multirun.jobs import complete
     from grokking.multirun.work import describe, working_conditions
+    from grokking.sources import source_digest
 
-    analyses, analysed, failed = complete(config)["analysis"], 0, 0
+    config, analysed, failed = complete(config), 0, 0
+    replay = {"_target_": "grokking.callbacks.replay.Replay"}
+    analyses = config["analysis"] | {
+        f"probe_{name}": replay | {"name": name, "probe": node, "source": source_digest(node["_target_"])}
+        for name, node in config["probe"].items()
+    }
     for folder in folders:
         notes: list[str] = []
         try:

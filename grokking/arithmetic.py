@@ -13,7 +13,15 @@ from grokking.config import Config
 
 COMPILE_FROM_STEPS = 2000
 # The one configuration in which benchmarks/precision.py has compared bfloat16 with float32.
-_SHOWN_HARMLESS = {"p": 97, "train_frac": 0.5, "batch_size": 512, "wd": 1.0, "clip": 1.0, "table": None}
+_SHOWN_HARMLESS = {
+    "p": 97,
+    "train_frac": 0.5,
+    "batch_size": 512,
+    "lr": 1e-3,
+    "wd": 1.0,
+    "clip": 1.0,
+    "table": None,
+}
 _SHOWN_PARTS = {
     "model": {
         "_target_": "grokking.models.encoder.Encoder",
@@ -37,12 +45,8 @@ def choose(config: Config, device: torch.device) -> Arithmetic:
     compiled = (long if config["compile"] is None else config["compile"]) and can_compile(device)
     if config["precision"] != "auto":
         return Arithmetic(compiled, config["precision"])
-    harmless = 1e-3 <= config["lr"] <= 1e-2 and all(
-        config[key] == value for key, value in (_SHOWN_HARMLESS | _SHOWN_PARTS).items()
-    )
-    faster = device.type == "cpu" and (
-        torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    )
+    harmless = all(config[key] == value for key, value in (_SHOWN_HARMLESS | _SHOWN_PARTS).items())
+    faster = device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
     return Arithmetic(compiled, "bf16" if long and harmless and faster else "fp32")
 
 

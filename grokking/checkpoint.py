@@ -1,11 +1,28 @@
 """Save a run so that it can go on exactly where it was."""
 
-from grokking.errors import DamagedError
+from pathlib import Path
+
+from torch import Tensor
+
+from grokking.config import Config, data_seed
+from grokking.errors import DamagedError, UserError
 from grokking.run import Run
 from grokking.schedule import is_record
 from grokking.store import Folder
 
 _FROM_CONFIG = ("lr", "wd", "warmup", "clip", "tokens", "labels", "train_size", "stream")
+_INHERITED = (
+    "setup",
+    "op",
+    "p",
+    "train_frac",
+    "skip_zero",
+    "tokens",
+    "parity",
+    "label_noise",
+    "model",
+    "eval_every",
+)
 
 
 def save(run: Run, folder: Folder) -> None:
@@ -31,4 +48,44 @@ def restore(run: Run, folder: Folder) -> None:
         if kind == "memory":
             run.memory[name][rest] = value
     run.step, run.diverged = int(run.state["done"]), notes["diverged"]
+    run.remember(notes["history"])
+
+
+def keep(run: Run, folder: Folder) -> None:
+    """Write `checkpoints/STEP.safetensors`, from which other runs can branch."""
+    place = Folder(folder.path / "checkpoints")
+    place.path.mkdir(exist_ok=True)
+    tensors = {key: value for key, value in run.state.items() if key not in _FROM_CONFIG}
+    place.write(str(run.step), tensors, {"history": run.history, "config": run.config})
+
+
+def _read_branch(run: Run) -> tuple[dict[str, Tensor], Config]:
+    path = Path(run.config["branch"]).expanduser()
+    tensors, notes = Folder(path.parent).read_with_notes(path.stem)
+    if not (isinstance(notes, dict) and "config" in notes):
+        raise UserError(f"branch={path} must be a file from the `checkpoints` folder of probe=checkpoints.")
+    return tensors, notes
+
+
+def check_branch(run: Run) -> None:
+    """The split must be the parent's, or the branch would be tested on what the parent trained on."""
+    parent = _read_branch(run)[1]["config"]
+    for key in _INHERITED:
+        if parent[key] != run.config[key]:
+            raise UserError(f"The checkpoint to branch from has {key}={parent[key]}, not {run.config[key]}.")
+    if data_seed(parent) != data_seed(run.config):
+        raise UserError(
+            f"The checkpoint to branch from has the split of seed {data_seed(parent)}. Set seed or data_seed."
+        )
+
+
+def branch(run: Run) -> None:
+    """Move a started run to another run's checkpoint. Its records and any state that it shares carry over."""
+    tensors, notes = _read_branch(run)
+    parent = notes["config"]
+    shared = ["params", "done"] + ["optimizer/"] * (parent["optimizer"] == run.config["optimizer"])
+    for group in ("intervention", "curriculum"):
+        shared += [f"{group}.{name}/" for name, node in run.config[group].items() if parent[group].get(name) == node]
+    run.state |= {key: value for key, value in tensors.items() if key.startswith(tuple(shared))}
+    run.step = int(run.state["done"])
     run.remember(notes["history"])

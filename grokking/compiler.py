@@ -92,8 +92,9 @@ def _variable_onednn_weights() -> Iterator[None]:
 
     rules = {}
     if torch.backends.mkldnn.is_available():
-        product = torch.ops.mkldnn._linear_pointwise.default
-        rules[product] = lambda *args: ir.TensorBox.create(mkldnn_ir.LinearUnary.create(*args))
+        product = torch.ops.mkldnn._linear_pointwise
+        rules[product.default] = lambda *args: ir.TensorBox.create(mkldnn_ir.LinearUnary.create(*args))
+        rules[product.binary] = lambda *args: ir.TensorBox.create(mkldnn_ir.LinearBinary.create(*args))
     with mock.patch.dict(lowering.lowerings, rules):
         yield
 

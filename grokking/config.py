@@ -1,5 +1,6 @@
 """The keys of a run, with their types and ranges. Nothing here imports torch, so errors come at once."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -56,6 +57,14 @@ class Within(Keys):
     steps: Count
 
 
+class Parity(Keys):
+    """The answer is the parity of the first `size` of `bits` random bits."""
+
+    bits: Annotated[Whole, Field(ge=2, le=62)]
+    size: Count
+    examples: Annotated[Whole, Field(ge=2, le=10**6)]
+
+
 class Logger(Keys):
     project: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$", coerce_numbers_to_str=True)]
     entity: str | None
@@ -70,10 +79,16 @@ class Schema(Keys):
     p: Annotated[Whole, Field(ge=2, le=MAX_P)]
     train_frac: Annotated[Real, Field(gt=0, lt=1)]
     skip_zero: bool | None
-    tokens: list[Literal["a", "b", "op", "equals"]]
+    tokens: list[Literal["a", "b", "op", "equals", "eos"]]
     within: Within | None
+    parity: Parity | None
+    label_noise: Share
     seed: Seed
+    data_seed: Seed | None
+    init_scale: Positive
+    branch: str | None
     batch_size: BatchSize | None
+    sampling: Annotated[Literal["replacement", "epochs"], AnyCase]
     lr: Positive
     wd: NonNegative
     lam: NonNegative | None
@@ -99,11 +114,23 @@ class Schema(Keys):
     logger: Logger | None
     out: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
     checkpoint_seconds: NonNegative
+    score_seeds: list[Seed]
     stale: Annotated[Literal["retrain", "keep"], AnyCase]
 
 
 def operations(config: Config) -> list[str]:
     return config["op"] if isinstance(config["op"], list) else [config["op"]]
+
+
+def fixed_size(op: str) -> int | None:
+    """The number of symbols, for the operations that do not take it from p."""
+    if op in formula.PERMUTATIONS:
+        return math.factorial(formula.PERMUTATIONS[op][0])
+    return 2 if op == formula.PARITY else None
+
+
+def data_seed(config: Config) -> int:
+    return int(config["seed"] if config["data_seed"] is None else config["data_seed"])
 
 
 def unknown_key(key: str, known: list[str]) -> UserError:
@@ -144,6 +171,18 @@ def validate(values: Config) -> Config:
         raise UserError(f"tokens={tokens} must hold a and b, and no token twice.")
     if len(names) > 1 and "op" not in tokens:
         raise UserError(f"op={names} puts several operations in one model, which needs setup=multi_op.")
+    if config["data_seed"] == config["seed"]:
+        config["data_seed"] = None
+    if config["batch_size"] is None:
+        config["sampling"] = "replacement"
+    if (formula.PARITY in names) != bool(config["parity"]) or (config["parity"] and len(names) > 1):
+        raise UserError("op=parity and setup=parity go together, with no other operation.")
+    if config["parity"] and config["parity"]["size"] > config["parity"]["bits"]:
+        raise UserError("parity.size cannot be larger than parity.bits.")
+    if sizes := {fixed_size(name) for name in names} - {None}:
+        if len(sizes) > 1 or not all(map(fixed_size, names)):
+            raise UserError(f"op={names} mixes operations on different sets of symbols.")
+        config["p"], config["skip_zero"] = sizes.pop(), False
     if config["skip_zero"] is None:
         config["skip_zero"] = names == ["mul"] and not config["table"]
     return config

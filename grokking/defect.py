@@ -40,9 +40,7 @@ def stable(gradient: Gradient, params: Params, a: Batch, b: Batch, eta: float) -
     return Commutator(eta * change, eta * norm(g_a), eta * norm(g_b))
 
 
-def exact(
-    gradient: Gradient, params: Params, pairs: Sequence[tuple[Batch, Batch]], eta: float
-) -> list[Commutator]:
+def exact(gradient: Gradient, params: Params, pairs: Sequence[tuple[Batch, Batch]], eta: float) -> list[Commutator]:
     """The stable form for each pair of batches, in float64 for the samples that need it.
 
     A row's float32 noise is measured, not assumed: it is how far the gradient moves when the weights
@@ -76,9 +74,7 @@ def _redo_in_float64(
     place = "cpu" if params.is_mps else params.device  # MPS has no float64.
     a, b = (tuple(part[rows].to(place) for part in batch) for batch in (a, b))
     better = stable(gradient, params[rows].to(place).double(), a, b, eta)
-    return Commutator(
-        *(old.index_copy(0, rows, new.to(old)) for old, new in zip(sample, better, strict=True))
-    )
+    return Commutator(*(old.index_copy(0, rows, new.to(old)) for old, new in zip(sample, better, strict=True)))
 
 
 def literal(gradient: Gradient, params: Params, a: Batch, b: Batch, eta: float) -> Tensor:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 Record = dict[str, float]
 Curve = Sequence[tuple[int, float]]
-EVENTS = ("t_mem", "t90", "t95", "t_stop", "t_onset")
+EVENTS = ("t_mem", "t90", "t95", "t_stop", "t_onset", "t_held", "t_collapse")
+HOLD_STEPS = 500
 
 
 def curve(history: Iterable[Record], column: str) -> Curve:
@@ -22,6 +23,22 @@ def crossing(values: Curve, level: float, in_a_row: int = 1) -> int | None:
         if streak == in_a_row:
             return step
     return None
+
+
+def held_crossing(values: Curve, level: float, steps: int = HOLD_STEPS) -> int | None:
+    """The first step from which the curve stays at or above the level for so many steps."""
+    since = None
+    for step, value in values:
+        since = None if value < level else step if since is None else since
+        if since is not None and step - since >= steps:
+            return since
+    return None
+
+
+def collapse(values: Curve, reached: float = 0.95, below: float = 0.90) -> int | None:
+    """The first step at which the curve is under `below` after it has reached `reached`."""
+    first = crossing(values, reached)
+    return None if first is None else next((t for t, value in values if t > first and value < below), None)
 
 
 def defect_baseline(defects: Curve) -> float:
@@ -41,15 +58,15 @@ def onset(defects: Curve, floor: float = 20, factor: float = 10) -> int | None:
 
 def find_events(history: Sequence[Record], grok_acc: float, onset_floor: float) -> dict[str, int | None]:
     """With several operations in one model, the accuracy that counts is the worst."""
-    train, test = (
-        curve(history, f"{name}_worst") or curve(history, name) for name in ("train_acc", "test_acc")
-    )
+    train, test = (curve(history, f"{name}_worst") or curve(history, name) for name in ("train_acc", "test_acc"))
     return {
         "t_mem": crossing(train, 0.95),
         "t90": crossing(test, 0.90),
         "t95": crossing(test, 0.95),
         "t_stop": crossing(test, grok_acc, in_a_row=3),
         "t_onset": onset(curve(history, "defect"), onset_floor),
+        "t_held": held_crossing(test, 0.95),
+        "t_collapse": collapse(test),
     }
 
 

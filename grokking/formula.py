@@ -19,9 +19,25 @@ OPERATIONS = {
     "x3_xy": "a**3+a*b",
     "max": "max(a,b)",
     "greater": "a>b",
+    # The names of openai/grok.
+    "addition": "a+b",
+    "subtraction": "a-b",
+    "multiplication": "a*b",
+    "division": "a/b",
+    "squarepoly": "a**2+b",
+    "cubepoly": "a**3+b",
+    "quad1": "a**2+b**2",
+    "quad2": "a**2+a*b+b**2",
+    "quad3": "a**2+a*b+b**2+a",
+    "cube1": "a**3+a*b",
+    "cube2": "a**3+a*b**2+b",
+    "mix1": "a/b if b%2 else a-b",
+    "even-addition_odd-multiplication": "a*b if a%2 else a+b",
+    "even-addition_odd-subtraction": "a-b if a%2 else a+b",
 }
-RANDOM_LABELS = "random_labels"
-NAMES = [*OPERATIONS, RANDOM_LABELS]
+RANDOM_LABELS, PARITY = "random_labels", "parity"
+PERMUTATIONS = {f"s{n}{kind}": (n, kind) for n in range(3, 7) for kind in ("", "conj", "aba")}
+NAMES = [*OPERATIONS, *PERMUTATIONS, RANDOM_LABELS, PARITY]
 MAX_LENGTH, MAX_DEPTH, MAX_BITS = 1000, 100, 50_000
 
 # A term takes a, b and a modulus m. With m > 0 it may return anything congruent to its value, which is
@@ -82,9 +98,7 @@ def answers(op: str, p: int) -> list[int]:
         except ZeroDivisionError:
             return -1
         except OverflowError:
-            raise UserError(
-                f"op={op} needs an exact number of over {MAX_BITS:,} bits at a={a}, b={b}."
-            ) from None
+            raise UserError(f"op={op} needs an exact number of over {MAX_BITS:,} bits at a={a}, b={b}.") from None
 
     descending = range(p - 1, -1, -1)  # The largest operands overflow soonest.
     return [answer(a, b) for a in descending for b in descending][::-1]

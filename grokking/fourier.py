@@ -95,7 +95,7 @@ def mean_by(values: Float[Tensor, "N d"], group: Tensor, p: int) -> Float[Tensor
     return means.where(counts > 0, means.sum(dim=0) / (counts > 0).sum())
 
 
-def site_means(sites: dict[str, Tensor], first_token: Tensor, labels: Tensor, p: int) -> dict[str, Tensor]:
+def site_means(sites: dict[str, Tensor], first_operand: Tensor, labels: Tensor, p: int) -> dict[str, Tensor]:
     """The study's three sites as [p, d]: the operand's stream by operand, and the last position by answer."""
-    groups = {"operand": first_token, "post_attention": labels, "post_mlp": labels}
+    groups = {"operand": first_operand, "post_attention": labels, "post_mlp": labels}
     return {name: mean_by(sites[name], group.to(sites[name].device), p) for name, group in groups.items()}

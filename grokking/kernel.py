@@ -69,7 +69,5 @@ class Kernel:
             except Exception as error:
                 if out_of_memory(error):
                     raise
-                log.warning(
-                    "Running uncompiled, which is slower: %s", str(error).strip().split("\n")[0][:200]
-                )
+                log.warning("Running uncompiled, which is slower: %s", str(error).strip().split("\n")[0][:200])
                 self.compiled = False

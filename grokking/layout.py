@@ -3,12 +3,15 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
+
+from grokking.errors import UserError, nearest
 
 
 class Block(NamedTuple):
@@ -45,6 +48,16 @@ class Layout:
             parts.append(named[name].reshape((*batch, -1)))
         return torch.cat(parts, dim=-1)
 
+    def select(self, patterns: Sequence[str]) -> "Layout":
+        """The parameters whose names match any of the shell-style patterns."""
+        if not patterns:
+            raise UserError("`parameters` needs at least one name or pattern.")
+        for pattern in patterns:
+            if not any(fnmatchcase(name, pattern) for name in self.blocks):
+                raise UserError(f"No parameter matches {pattern}. {nearest(pattern, self.blocks)}")
+        names = [name for name in self.blocks if any(fnmatchcase(name, pattern) for pattern in patterns)]
+        return Layout({name: self.blocks[name].shape for name in names})
+
     @cached_property
     def attention(self) -> list[slice]:
         """The spans of attention weights and biases, known by their names."""
@@ -58,9 +71,7 @@ class Layout:
             if name.endswith("in_proj_weight"):
                 width, start = block.shape[1], block.span.start
                 spans = [slice(start + i * width**2, start + (i + 1) * width**2) for i in range(3)]
-                found += [
-                    (kind, Block(span, (width, width))) for kind, span in zip("QKV", spans, strict=True)
-                ]
+                found += [(kind, Block(span, (width, width))) for kind, span in zip("QKV", spans, strict=True)]
             elif match := re.search(r"attn\.(?:W_([QKVO])|out_proj\.weight)$", name):
                 found.append((match[1] or "O", block))
         if found:

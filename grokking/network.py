@@ -10,13 +10,14 @@ from torch.func import functional_call
 from grokking import targets
 from grokking.config import Config
 from grokking.errors import UserError
-from grokking.layout import Layout
+from grokking.layout import Block, Layout
 from grokking.tasks import Task
 
 
 def build_model(config: Config, task: Task) -> nn.Module:
     """The model with the initial weights of the config's seed, drawn on the CPU."""
     facts = {"p": task.p, "vocab": task.vocab, "classes": task.classes, "length": task.tokens.shape[1]}
+    facts["operand_position"] = config["tokens"].index("a")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config["seed"])
         model = targets.build(config["model"], "model", **facts)
@@ -42,8 +43,8 @@ class _Methods(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, method: str, argument: Tensor) -> Any:
-        return getattr(self.model, method)(argument)
+    def forward(self, method: str, *arguments: Tensor) -> Any:
+        return getattr(self.model, method)(*arguments)
 
 
 class Network:
@@ -60,6 +61,17 @@ class Network:
         ]
         name = getattr(model, "embedding_name", next(iter(tables), ""))
         self.embedding = self.layout.blocks.get(name)
+        linear = [f"{name}.weight" for name, module in model.named_modules() if isinstance(module, nn.Linear)]
+        self.unembedding = self.layout.blocks.get(getattr(model, "unembedding_name", linear[-1] if linear else ""))
+
+    @property
+    def hidden_matrices(self) -> dict[str, Block]:
+        """All matrices but the embeddings of tokens and positions, and the read-out."""
+        return {
+            name: block
+            for name, block in self.layout.blocks.items()
+            if len(block.shape) == 2 and block not in (self.embedding, self.unembedding) and "pos" not in name
+        }
 
     def logits(
         self, params: Float[Tensor, " P"], tokens: Int[Tensor, "B L"], training: bool = False
@@ -86,14 +98,25 @@ class Network:
             )
         return self.embedding.of(params)[..., : self.p, :]
 
+    def logit_map(self, params: Float[Tensor, " P"]) -> Float[Tensor, "C n"]:
+        """The linear map to the logits: from the last neurons where the model has one, else the read-out."""
+        if hasattr(self.model, "logit_map"):
+            return self._call(params, "logit_map")
+        if self.unembedding is None:
+            raise UserError(
+                f"{type(self.model).__name__} has no read-out. End it in an nn.Linear, or name a parameter in "
+                "its attribute `unembedding_name`."
+            )
+        return self.unembedding.of(params)
+
     def require_sites(self) -> None:
         if not (hasattr(self.model, "sites") and hasattr(self.model, "readout")):
             raise UserError(f"{type(self.model).__name__} needs the methods `sites` and `readout` for this.")
 
-    def _call(self, params: Tensor, method: str, argument: Tensor) -> Any:
+    def _call(self, params: Tensor, method: str, *arguments: Tensor) -> Any:
         fixed = {
             name: value.to(params.device, params.dtype if value.is_floating_point() else None)
             for name, value in self.constants.items()
         }
         weights = {f"model.{name}": value for name, value in (fixed | self.layout.named(params)).items()}
-        return functional_call(self._methods, weights, (method, argument))
+        return functional_call(self._methods, weights, (method, *arguments))

@@ -46,7 +46,7 @@ def expanding(products: Gram) -> dict[int, float]:
 def without_decay(products: Gram, steps: Steps, shrink: float) -> Gram:
     """The Gram matrix of W_t − shrinkᵗ·W_0: the trajectory, less the decay of its initial weights."""
     removal = np.eye(len(steps))
-    removal[:, 0] -= shrink**steps
+    removal[:, 0] -= shrink ** (steps - steps[0])
     return removal @ products @ removal.T
 
 
@@ -78,9 +78,7 @@ def null_pc1(
 def _interval_covariance(steps: Steps, momentum: float) -> np.ndarray:
     """Between the sums, over each interval, of a process whose correlation at lag n is momentumⁿ."""
     lag = np.abs(steps[:, None] - steps)
-    variance = (
-        lag * (1 + momentum) / (1 - momentum) - 2 * momentum * (1 - momentum**lag) / (1 - momentum) ** 2
-    )
+    variance = lag * (1 + momentum) / (1 - momentum) - 2 * momentum * (1 - momentum**lag) / (1 - momentum) ** 2
     return -np.diff(np.diff(variance, axis=0), axis=1) / 2
 
 

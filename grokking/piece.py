@@ -57,9 +57,11 @@ class Window(NamedTuple):
 class Piece:
     """Each run has its own instance, and the hooks are written for that one run.
 
-    After `setup`, attributes that are floats or tensors become per-row values: they may differ within a
+    After `prepare`, attributes that are floats or tensors become per-row values: they may differ within a
     fused group, hooks may assign to them, and they are checkpointed. All other attributes are constants.
     """
+
+    copies = 0  # Of the weights, in its state, if that is enough to matter for memory and disk.
 
     def needs(self, config: Config) -> Config | None:
         """The config of another run that must finish first. It is then `run.sources[self.name]`."""
@@ -68,7 +70,7 @@ class Piece:
     def check(self, run: "Run") -> None:
         """Raise `UserError` if this cannot work on such a run. Called before any job trains."""
 
-    def setup(self, run: "Run") -> None:
+    def prepare(self, run: "Run") -> None:
         """Create the state."""
 
     def tensors(self) -> Tensors:

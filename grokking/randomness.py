@@ -29,6 +29,17 @@ def indices(stream: Tensor, step: Tensor, count: int, below: Tensor) -> Tensor:
     return (words(stream, step, count) * below) >> 32
 
 
+def normal(stream: Tensor, step: Tensor, count: int) -> Tensor:
+    uniform = ((words(stream, step, count) >> 9) + 0.5) / 2**22 - 1
+    return uniform.erfinv() * 2**0.5
+
+
+def shuffled(stream: Tensor, epoch: Tensor, count: int, below: Tensor) -> Tensor:
+    """A random order of the indices under `below`, followed by the rest of those under `count`."""
+    beyond = torch.arange(count, device=stream.device) >= below
+    return (words(stream, epoch, count) + beyond * 2**32).argsort(stable=True)
+
+
 def _mix(x: Tensor) -> Tensor:
     for _ in range(2):  # The multiplier has 27 bits, so int64 never overflows.
         x = (((x >> 16) ^ x) * 0x45D9F3B) & _MASK

@@ -7,14 +7,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from grokking.config import NAMED_GROUPS, Config
-from grokking.errors import DamagedError, UserError
+from grokking.errors import DamagedError, UserError, nearest
 from grokking.events import EVENTS
 from grokking.store import FINISHED, Folder, find_folders
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _COLUMNS = ["run", "status", "steps", *EVENTS, "lead", "seconds"]
 _IN_METRICS = ["setup", "op", "lr", "wd", "lam", "seed", "intervention"]
@@ -64,7 +67,7 @@ class Results:
             rows.append({"run": name} | row)
             results.folders[name] = folder
         runs = pd.DataFrame(rows, columns=None if rows else _COLUMNS + _IN_METRICS)
-        results.runs = runs.astype(dict.fromkeys([*EVENTS, "lead", "lam"], float))
+        results.runs = runs.astype(dict.fromkeys([*EVENTS, "lead", "lam"], float)).copy()
         return results
 
     @cached_property
@@ -76,6 +79,17 @@ class Results:
         paths = {run: folder.path / "analysis" / f"{name}.csv" for run, folder in self.folders.items()}
         texts = {run: path.read_text(encoding="utf-8") for run, path in paths.items() if path.exists()}
         return self._with_settings(_concatenate(texts, []))
+
+    def model(self, run: str, step: int | None = None, trust: str | None = None) -> "nn.Module":
+        """A run's model as a plain module, with its last weights or those of a snapshot.
+
+        A model that is not built in is imported only if `trust` is its `_target_`.
+        """
+        from grokking.analysis import StoredRun
+
+        if run not in self.folders:
+            raise UserError(f"There is no run {run}. {nearest(run, self.folders)}")
+        return StoredRun(self.folders[run], trust).model(step)
 
     def _with_settings(self, table: pd.DataFrame) -> pd.DataFrame:
         settings = [name for name in _IN_METRICS if name not in table]
@@ -114,9 +128,7 @@ def _concatenate(texts: dict[str, str], least: list[str]) -> pd.DataFrame:
             alike[header][run] = body
     frames = []
     for header, bodies in alike.items():
-        frame = pd.read_csv(
-            io.StringIO(f"{header}\n" + "".join(bodies.values())), float_precision="round_trip"
-        )
+        frame = pd.read_csv(io.StringIO(f"{header}\n" + "".join(bodies.values())), float_precision="round_trip")
         frame.insert(0, "run", pd.Index(list(bodies)).repeat([body.count("\n") for body in bodies.values()]))
         frames.append(frame)
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["run", *least])

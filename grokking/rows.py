@@ -45,22 +45,16 @@ class Rows:
         row = torch.arange(len(index), device=device)[:, None]
         return [(tokens[row, part], labels[row, part]) for part in index.chunk(count, dim=1)]
 
-    def pairs(
-        self, purpose: str, count: int, size: int = PROBE_BATCH
-    ) -> list[tuple[defect.Batch, defect.Batch]]:
+    def pairs(self, purpose: str, count: int, size: int = PROBE_BATCH) -> list[tuple[defect.Batch, defect.Batch]]:
         batches = self.batches(purpose, 2 * count, size)
         return list(zip(batches[::2], batches[1::2], strict=True))
 
-    def commutators(
-        self, purpose: str, count: int, eta: float, size: int = PROBE_BATCH
-    ) -> list[defect.Commutator]:
+    def commutators(self, purpose: str, count: int, eta: float, size: int = PROBE_BATCH) -> list[defect.Commutator]:
         return defect.exact(self.instruments.gradient, self.params, self.pairs(purpose, count, size), eta)
 
     def evaluate(self) -> Tensors:
         """Loss and accuracy on the whole training and test sets, and per operation if there are several."""
-        loss, correct = (
-            x.cpu() for x in self.instruments.score(self.params, *map(self.stack, ("tokens", "labels")))
-        )
+        loss, correct = (x.cpu() for x in self.instruments.score(self.params, *map(self.stack, ("tokens", "labels"))))
         position, operation = torch.arange(loss.shape[1]), torch.full(loss.shape, -1)
         for i, run in enumerate(self.runs):
             operation[i, : len(run.task.operation)] = run.task.operation
@@ -70,10 +64,7 @@ class Rows:
             metrics[f"{split}_loss"] = loss.double().where(member, 0).sum(dim=1) / member.sum(dim=1)
             metrics[f"{split}_acc"] = _accuracy(correct, member)
             if len(names) > 1:
-                each = {
-                    f"{split}_acc_{n}": _accuracy(correct, member & (operation == i))
-                    for i, n in enumerate(names)
-                }
+                each = {f"{split}_acc_{n}": _accuracy(correct, member & (operation == i)) for i, n in enumerate(names)}
                 by_operation |= each | {f"{split}_acc_worst": torch.stack(list(each.values())).amin(dim=0)}
         return metrics | by_operation
 

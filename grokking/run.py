@@ -31,7 +31,7 @@ class Run:
         self.network = Network(build_model(config, task), task)
         padding = task.capacity - len(task.labels)
         self.state: Tensors = {
-            "params": self.network.layout.flat(trainable(self.network.model)).float(),
+            "params": self.network.layout.flat(trainable(self.network.model)).float() * config["init_scale"],
             "done": torch.tensor(0),
             "lr": torch.tensor(config["lr"]),
             "wd": torch.tensor(config["wd"]),
@@ -81,10 +81,10 @@ class Run:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(randomness.key(self.seed, "setup"))
             for piece in self.interventions:
-                piece.setup(self)
+                piece.prepare(self)
                 self.state["params"] = piece.initial(self.params, self)
                 self.state[f"{piece.name}/window"] = torch.tensor(piece.window)
-            self.optimizer.setup(self)
+            self.optimizer.prepare(self)
         for name, part in self.pieces().items():
             self.state |= {f"{name}/{key}": value.clone() for key, value in part.tensors().items()}
 
@@ -106,8 +106,6 @@ def build_interventions(config: Config) -> list[Hooks]:
         for name, node in config[group].items():
             piece = targets.build(node, group)
             piece.name = f"{group}.{name}"
-            piece.window = Window(
-                node["start"], MAX_STEPS if node["end"] is None else node["end"], node["every"]
-            )
+            piece.window = Window(node["start"], MAX_STEPS if node["end"] is None else node["end"], node["every"])
             pieces.append(piece)
     return pieces

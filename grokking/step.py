@@ -61,15 +61,13 @@ class _Chain:
 def _require_shape(piece: Hooks, hook: str, result: object, shape: tuple[int, ...]) -> None:
     if not isinstance(result, Tensor) or result.shape != shape:
         found = list(result.shape) if isinstance(result, Tensor) else type(result).__name__
-        raise UserError(
-            f"{type(piece).__name__}.{hook} must return a tensor of shape {list(shape)}, not {found}."
-        )
+        raise UserError(f"{type(piece).__name__}.{hook} must return a tensor of shape {list(shape)}, not {found}.")
 
 
 def _changes(piece: Piece, state: Tensors, prefix: str) -> Tensors:
     values = {prefix + name: value for name, value in piece.tensors().items()}
     if new := sorted(values.keys() - state.keys()):
-        raise UserError(f"{type(piece).__name__} first assigns {new[0]} in a hook. Create it in `setup`.")
+        raise UserError(f"{type(piece).__name__} first assigns {new[0]} in a hook. Create it in `prepare`.")
     return {key: value for key, value in values.items() if value is not state[key]}
 
 
@@ -80,6 +78,7 @@ class TrainingStep:
         self.network, self.optimizer, self.pieces = run.network, run.optimizer, run.interventions
         self.batch_size, self.train_capacity = run.config["batch_size"], run.task.train_capacity
         self.loss, self.bfloat16 = LOSSES[run.config["loss"]], arithmetic.products == "bf16"
+        self.in_epochs = run.config["sampling"] == "epochs"
         self.in_loss = [piece for piece in self.pieces if piece.defines("examples", "logits")]
         prefixes = tuple(f"{piece.name}/" for piece in self.in_loss)
         self.loss_keys = [*_CORE, *_DATA, *(key for key in run.state if key.startswith(prefixes))]
@@ -99,14 +98,23 @@ class TrainingStep:
         ramp = torch.where(state["done"] < state["warmup"], state["done"] / state["warmup"].clamp(min=1), 1)
         return Step(state["done"] + 1, state["params"], state["lr"] * ramp, state["wd"], self.network)
 
+    def _draw(self, state: Tensors, step: Step) -> tuple[Tensor, Tensor]:
+        """The step's examples and their weights. Places that a batch cannot fill have weight 0."""
+        size, stream, dtype = state["train_size"], state["stream"], step.params.dtype
+        if self.batch_size and not self.in_epochs:
+            index = randomness.indices(stream, step.t, self.batch_size, size)
+            return index, torch.ones_like(index, dtype=dtype)
+        place = torch.arange(self.batch_size or self.train_capacity, device=size.device)
+        if not self.batch_size:
+            return torch.minimum(place, size - 1), (place < size).to(dtype)
+        batches = (size + self.batch_size - 1) // self.batch_size
+        place = place + state["done"] % batches * self.batch_size
+        order = randomness.shuffled(stream, state["done"] // batches, self.train_capacity, size)
+        return order[torch.minimum(place, size - 1)], (place < size).to(dtype)
+
     def _gradient(self, state: Tensors, chain: _Chain | None = None) -> Tensors:
-        step, chain, size = self._view(state), chain or _Chain(self.in_loss, state), state["train_size"]
-        if self.batch_size:
-            index = randomness.indices(state["stream"], step.t, self.batch_size, size)
-            weights = torch.ones_like(index, dtype=step.params.dtype)
-        else:
-            index = torch.arange(self.train_capacity, device=size.device)
-            index, weights = torch.minimum(index, size - 1), (index < size).to(step.params.dtype)
+        step, chain = self._view(state), chain or _Chain(self.in_loss, state)
+        index, weights = self._draw(state, step)
         batch = Batch(index, state["tokens"][index], state["labels"][index])
         weights = chain.apply("examples", weights, batch, step)
         weights = weights / weights.sum().clamp(min=1e-12)
@@ -143,5 +151,5 @@ class TrainingStep:
             if before.constants() != after.constants():
                 raise UserError(
                     f"A hook of {type(before).__name__} changes an attribute that is neither a float nor a "
-                    "tensor. Make it a tensor in `setup`."
+                    "tensor. Make it a tensor in `prepare`."
                 )

@@ -98,9 +98,7 @@ class Folder:
 
     def write_summary(self, summary: Summary) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        write_atomically(
-            self.path / "summary.json", json.dumps({"format": FORMAT} | summary, indent=1) + "\n"
-        )
+        write_atomically(self.path / "summary.json", json.dumps({"format": FORMAT} | summary, indent=1) + "\n")
 
     def metrics_text(self) -> str:
         """The whole lines of metrics.csv. The last one may be half written."""

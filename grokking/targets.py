@@ -15,7 +15,7 @@ from grokking.errors import UserError
 # When an intervention acts. The framework reads these, so no constructor has to.
 WINDOW: Config = {"start": (StepNumber, 0), "end": (StepNumber | None, None), "every": (Count, 1)}
 # What a model's constructor is given, if it asks for it.
-TASK_FACTS = ("p", "vocab", "classes", "length")
+TASK_FACTS = ("p", "vocab", "classes", "length", "operand_position")
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """A task: the examples of a run, split into training and test, as tokens."""
 
 import functools
+import itertools
 import math
 import random
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from grokking import formula, randomness
-from grokking.config import Config, operations
+from grokking.config import Config, data_seed, operations
 from grokking.errors import UserError
 from grokking.table import Table
 
@@ -23,7 +24,7 @@ class Task:
 
     tokens: Int[Tensor, "N L"]
     labels: Int[Tensor, " N"]
-    operands: Int[Tensor, "N 2"]
+    operands: Int[Tensor, "N 2"] | None  # None unless the task is a binary operation.
     operation: Int[Tensor, " N"]
     operations: tuple[str, ...]
     train_size: int
@@ -34,35 +35,45 @@ class Task:
     capacity: int
     train_capacity: int
 
+    def pairs(self, user: str) -> Int[Tensor, "N 2"]:
+        if self.operands is None:
+            raise UserError(f"{user} needs a task with two operands, which op={self.operations[0]} is not.")
+        return self.operands
+
 
 def build_task(config: Config, table: Table | None = None) -> Task:
     """Shuffle each operation's pairs with `random.Random(seed)`, and train on the first `train_frac`."""
     p, names, fraction = config["p"], operations(config), Fraction(str(config["train_frac"]))
-    examples = [_examples(name, config, p, table) for name in names]
+    examples = [_parity(config) if config["parity"] else _examples(name, config, p, table) for name in names]
     if config["within"]:
         halves = _split_within(examples, config, fraction)
     else:
-        halves = _split(examples, config["seed"], fraction)
+        halves = _split(examples, data_seed(config), fraction)
     for name, (train, test) in zip(names, halves, strict=True):
         if not len(train) or not len(test):
             raise UserError(
                 f"op={name} with p={p} and train_frac={config['train_frac']} leaves {len(train)} training "
                 f"and {len(test)} test pairs; both are needed."
             )
+        _add_noise(train, config, name)
     parts = [np.insert(half[side], 3, i, axis=1) for side in (0, 1) for i, half in enumerate(halves)]
     a, b, labels, operation = torch.from_numpy(np.concatenate(parts)).T.contiguous()
     sequence, pairs = config["tokens"], len(table.rows) if table else p * p
-    first_operator = p + ("equals" in sequence)
-    columns = {"a": a, "b": b, "equals": torch.full_like(a, p), "op": first_operator + operation}
+    marks = [name for name in ("equals", "eos") if name in sequence]
+    columns = {"a": a, "b": b, "op": p + len(marks) + operation}
+    columns |= {name: torch.full_like(a, p + i) for i, name in enumerate(marks)}
+    tokens = torch.stack([columns[name] for name in sequence], dim=1)
+    if config["parity"]:
+        tokens, pairs = (a[:, None] >> torch.arange(config["parity"]["bits"])) & 1, len(a)
     return Task(
-        tokens=torch.stack([columns[name] for name in sequence], dim=1),
+        tokens=tokens,
         labels=labels,
-        operands=torch.stack([a, b], dim=1),
+        operands=None if config["parity"] else torch.stack([a, b], dim=1),
         operation=operation,
         operations=tuple(names),
         train_size=sum(len(train) for train, _ in halves),
         p=p,
-        vocab=first_operator + len(names) * ("op" in sequence),
+        vocab=p + len(marks) + len(names) * ("op" in sequence),
         classes=len(table.answers) if table else p,
         capacity=pairs * len(names),
         train_capacity=(pairs if config["within"] else math.floor(fraction * pairs)) * len(names),
@@ -75,7 +86,9 @@ def _examples(name: str, config: Config, p: int, table: Table | None = None) -> 
         number = {symbol: i for i, symbol in enumerate(table.answers)}
         return np.array([[number[symbol] for symbol in row] for row in table.rows])
     if name == formula.RANDOM_LABELS:
-        labels = np.random.default_rng(randomness.key(config["seed"], "labels")).integers(p, size=p * p)
+        labels = np.random.default_rng(randomness.key(data_seed(config), "labels")).integers(p, size=p * p)
+    elif name in formula.PERMUTATIONS:
+        labels = _permutation_table(*formula.PERMUTATIONS[name])
     else:
         labels = np.array(formula.answers(name, p))
     a, b = np.divmod(np.arange(p * p), p)
@@ -83,11 +96,38 @@ def _examples(name: str, config: Config, p: int, table: Table | None = None) -> 
     return np.stack([a, b, labels], axis=1)[keep]
 
 
+@functools.lru_cache(maxsize=4)
+def _permutation_table(n: int, kind: str) -> np.ndarray:
+    """a·b, a·b·a⁻¹ or a·b·a in S_n, the left factor applied first. Elements are in lexicographic order."""
+    elements = np.array(list(itertools.permutations(range(n))))
+    a, b = elements.repeat(len(elements), axis=0), np.tile(elements, (len(elements), 1))
+    product = np.take_along_axis(b, a, axis=1)
+    if kind:
+        product = np.take_along_axis(a.argsort(axis=1) if kind == "conj" else a, product, axis=1)
+    digits = n ** np.arange(n)[::-1]
+    return np.searchsorted(elements @ digits, product @ digits)
+
+
+def _parity(config: Config) -> np.ndarray:
+    """Rows of (the bits as one number, 0, answer). No bit string comes twice, so none is in both splits."""
+    bits, size, count = (config["parity"][key] for key in ("bits", "size", "examples"))
+    if count > 2**bits:
+        raise UserError(f"parity.examples={count} is more than the {2**bits} strings of {bits} bits.")
+    numbers = np.array(random.Random(randomness.key(data_seed(config), "bits")).sample(range(2**bits), count))
+    return np.stack([numbers, 0 * numbers, np.bitwise_count(numbers % 2**size) % 2], axis=1)
+
+
+def _add_noise(train: np.ndarray, config: Config, name: str) -> None:
+    """Give a share of the training examples the answers of others. Test answers stay true."""
+    if count := math.ceil(Fraction(str(config["label_noise"])) * len(train)):
+        rng = np.random.default_rng(randomness.key(data_seed(config), "noise", name))
+        train[rng.permutation(len(train))[:count], 2] = rng.choice(train[:, 2], count)
+
+
 def _split(examples: list[np.ndarray], seed: int, fraction: Fraction) -> list[list[np.ndarray]]:
     orders = _shuffles(tuple(map(len, examples)), seed)
     return [
-        np.split(rows[order], [math.floor(fraction * len(rows))])
-        for rows, order in zip(examples, orders, strict=True)
+        np.split(rows[order], [math.floor(fraction * len(rows))]) for rows, order in zip(examples, orders, strict=True)
     ]
 
 
@@ -102,7 +142,7 @@ def _shuffles(sizes: tuple[int, ...], seed: int) -> list[np.ndarray]:
 def _split_within(examples: list[np.ndarray], config: Config, fraction: Fraction) -> list[list[np.ndarray]]:
     """Train only on pairs that the run at the larger modulus `within.p` trains on as well."""
     p = config["within"]["p"]
-    larger = _split([_examples(name, config, p) for name in operations(config)], config["seed"], fraction)
+    larger = _split([_examples(name, config, p) for name in operations(config)], data_seed(config), fraction)
     halves = []
     for rows, (train, _) in zip(examples, larger, strict=True):
         allowed = np.isin(rows[:, 0] * p + rows[:, 1], train[:, 0] * p + train[:, 1])

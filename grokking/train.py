@@ -32,20 +32,19 @@ def main(arguments: list[str]) -> int:
     if request.launcher.get("workers", 0) != 0:
         startup.warm_up()
 
-    from grokking.multirun.launcher import launch
+    from grokking.multirun import launcher, tuning
 
-    return launch(request)
+    return (tuning.tune_and_score if request.configs[0]["score_seeds"] else launcher.launch)(request)
 
 
 def _help(config_dir: Path | None) -> str:
     from grokking.multirun.user_configs import ALL_GROUPS, BUILT_IN, choices
 
-    lines = [
-        f"  {group:<22} {', '.join(choices(group, *filter(None, [config_dir])))}" for group in ALL_GROUPS
-    ]
+    lines = [f"  {group:<22} {', '.join(choices(group, *filter(None, [config_dir])))}" for group in ALL_GROUPS]
     groups = "\n".join(textwrap.fill(line, 110, subsequent_indent=" " * 25) for line in lines)
+    operations = textwrap.fill(", ".join(formula.NAMES), 85).replace("\n", "\n" + " " * 25)
     template = string.Template((BUILT_IN / "help.txt").read_text(encoding="utf-8"))
-    return template.substitute(groups=groups, operations=", ".join(formula.NAMES)).rstrip()
+    return template.substitute(groups=groups, operations=operations).rstrip()
 
 
 if __name__ == "__main__":

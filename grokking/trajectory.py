@@ -49,9 +49,7 @@ class Trajectory:
         ended = Trajectory(dict(self.memory), self.layout, 0, self.limit)
         ended._append(step, params)
         named = self.layout.named(torch.stack([ended.memory[f"snapshot/{t}"] for t in ended.steps]))
-        data = {
-            key: value for key, value in self.memory.items() if key.startswith(("gram/", "basis", "until"))
-        }
+        data = {key: value for key, value in self.memory.items() if key.startswith(("gram/", "basis", "until"))}
         if "basis" not in data:
             data |= {"basis": ended._basis(), "until": torch.tensor(step)}
         for name, block in self.layout.matrices.items():
@@ -77,9 +75,7 @@ class Trajectory:
 
     def _grams(self) -> Tensors:
         prefix = f"gram/{self.steps[-1]}/"
-        grams = {
-            prefix + name: pca.gram(self._of(block.span)) for name, block in self.layout.matrices.items()
-        }
+        grams = {prefix + name: pca.gram(self._of(block.span)) for name, block in self.layout.matrices.items()}
         return grams | {prefix + "step": self.memory["step"].clone()}
 
     def _basis(self) -> Tensor:

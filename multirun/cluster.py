@@ -97,9 +97,7 @@ class ClusterPool(Pool):
         shares, self.queue = self.queue[:most], self.queue[most:]
         requeues = {f"{self.cluster}_max_num_timeout": self.max_requeues + 1}
         executor = submitit.AutoExecutor(self.logs, cluster=self.cluster, **requeues)
-        executor.update_parameters(
-            **{key: value for key, value in self.parameters.items() if value is not None}
-        )
+        executor.update_parameters(**{key: value for key, value in self.parameters.items() if value is not None})
         try:
             tasks = executor.map_array(Task(self.devices[0], sys.path), shares)
         except submitit.core.utils.FailedJobError as error:
@@ -112,15 +110,11 @@ class ClusterPool(Pool):
         # submitit asks sacct, which knows nothing on a cluster without accounting.
         if time.monotonic() - self.listed_at > _POLL_SECONDS:
             self.listed_at = time.monotonic()
-            listing = subprocess.run(
-                ["squeue", "--me", "--array", "-h", "-o", "%i"], capture_output=True, text=True
-            )
+            listing = subprocess.run(["squeue", "--me", "--array", "-h", "-o", "%i"], capture_output=True, text=True)
             if listing.returncode == 0:
                 queued = set(listing.stdout.split())
                 for _, other in self.submitted:
-                    self.absences[other.job_id] = (
-                        0 if other.job_id in queued else self.absences[other.job_id] + 1
-                    )
+                    self.absences[other.job_id] = 0 if other.job_id in queued else self.absences[other.job_id] + 1
         return self.absences[task.job_id] >= 2  # A shared disk may show the result late.
 
     def close(self) -> None:

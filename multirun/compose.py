@@ -14,13 +14,31 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from grokking.config import GROUPS, LAMBDAS, MAX_JOBS, NAMED_GROUPS, Config, Schema, unknown_key, validate
+from grokking.config import (
+    GROUPS,
+    LAMBDAS,
+    MAX_JOBS,
+    NAMED_GROUPS,
+    Config,
+    Schema,
+    fixed_size,
+    operations,
+    unknown_key,
+    validate,
+)
 from grokking.errors import UserError, nearest
 from grokking.multirun import user_configs
 from grokking.multirun.overrides import Axes, Point, count, parse_arguments, parse_block, points
 
 # Keys that describe the sweep rather than a job.
-_SHARED = ("out", "logger", "device", "stale", "checkpoint_seconds")
+_SHARED = ("out", "logger", "device", "stale", "checkpoint_seconds", "score_seeds")
+_NOT_ALWAYS_USED = {
+    "lam": f"lam has no penalty to weigh. {LAMBDAS}",
+    "p": "p has no effect on this operation, which has its own set of symbols.",
+    "skip_zero": "skip_zero has no effect on this operation, which has its own set of symbols.",
+    "sampling": "sampling has no effect with batch_size=null, which trains on all examples at once.",
+    "tokens": "tokens has no effect with op=parity, whose input is its bits.",
+}
 
 
 @dataclass
@@ -30,6 +48,7 @@ class Request:
     configs: list[Config]
     launcher: Config
     experiments: list[str]
+    blocks: list[str]  # The name of each config's block.
 
 
 def _lam(default: float, *, _root_: Any) -> Any:
@@ -70,6 +89,8 @@ class _Composer:
             blocks += [parse_block(block) | axes | selected for block in grid or [{}]]
         if sum(map(count, blocks)) > MAX_JOBS:
             raise UserError(f"The sweep has more than {MAX_JOBS:,} jobs, which is the limit.")
+        names = [str(block.pop("name", [f"block {i + 1}"])[0]) for i, block in enumerate(blocks)]
+        names = [name for name, block in zip(names, blocks, strict=True) for _ in range(count(block))]
         jobs = [self._job(point) for block in blocks for point in points(block)]
         configs = [config for config, _ in jobs]
         for key in dict.fromkeys(key for block in blocks for key in block if key not in self.used):
@@ -79,9 +100,8 @@ class _Composer:
                 raise UserError(f"{key} cannot be swept: it is the same for all jobs of a command.")
         if any(launcher != jobs[0][1] for _, launcher in jobs):
             raise UserError("The launcher cannot be swept: it is the same for all jobs of a command.")
-        return Request(
-            configs, jobs[0][1], [str(name).lower() for name in axes.get("experiment", []) if name]
-        )
+        experiments = [str(name).lower() for name in axes.get("experiment", []) if name]
+        return Request(configs, jobs[0][1], experiments, names)
 
     def _selection(self, point: Point) -> tuple[str, ...]:
         """The point's choices of groups, as Hydra overrides."""
@@ -143,13 +163,13 @@ class _Composer:
     def _job(self, point: Point) -> tuple[Config, Config]:
         config, launcher = copy.deepcopy(self.base(self._selection(point)))
         del config["grid"]
-        literal = {key: point[key] for key in ("op", "table", "out") if key in point}
+        literal = {key: point[key] for key in ("op", "table", "branch", "out") if key in point}
         for key, value in sorted(point.items(), key=lambda item: not item[0].endswith("._target_")):
             if key.startswith("hydra.launcher."):
                 applied = _assign(launcher, key.removeprefix("hydra.launcher."), value, anywhere=True)
             else:
                 applied = key in user_configs.ALL_GROUPS or key in literal or _assign(config, key, value)
-            if applied and key != "lam":
+            if applied and key not in _NOT_ALWAYS_USED:
                 self.used.add(key)
         if "${lam" in repr(config["intervention"]) or config["lam"] is None:
             self.used.add("lam")
@@ -159,7 +179,14 @@ class _Composer:
             raise _unused("lam", config)
         if literal.get("table", config["table"]) and (clash := {"op", "p", "skip_zero"} & point.keys()):
             raise UserError(f"{clash.pop()} has no effect beside table, which fixes the examples.")
-        return validate(_resolve(config) | literal), launcher
+        config = validate(_resolve(config) | literal)
+        if not fixed_size(operations(config)[0]):
+            self.used |= {"p", "skip_zero"}
+        if config["batch_size"]:
+            self.used.add("sampling")
+        if not config["parity"]:
+            self.used.add("tokens")
+        return config, launcher
 
 
 def _assign(config: Config, key: str, value: Any, anywhere: bool = False) -> bool:
@@ -186,12 +213,10 @@ def _resolve(config: Config) -> Config:
 
 def _unused(key: str, config: Config) -> UserError:
     group, _, rest = key.partition(".")
-    if key == "lam":
-        return UserError(f"lam has no penalty to weigh. {LAMBDAS}")
+    if key in _NOT_ALWAYS_USED:
+        return UserError(_NOT_ALWAYS_USED[key])
     if key.startswith("hydra"):
-        return UserError(
-            f"{key} would have no effect. Use out for the folder and hydra/launcher for the launcher."
-        )
+        return UserError(f"{key} would have no effect. Use out for the folder and hydra/launcher for the launcher.")
     if group in NAMED_GROUPS and rest:
         name = rest.partition(".")[0]
         if name in user_configs.choices(group) and "." in rest:
@@ -211,7 +236,5 @@ def _refuse_hydra_settings(staging: Path, experiment: str | None) -> None:
     path = staging / "experiment" / f"{experiment}.yaml"
     settings = OmegaConf.select(OmegaConf.load(path), "hydra") if path.exists() else None
     for key in settings or {}:
-        if key not in ("mode", "launcher", "sweeper") or (
-            key == "sweeper" and set(settings[key]) - {"params"}
-        ):
+        if key not in ("mode", "launcher", "sweeper") or (key == "sweeper" and set(settings[key]) - {"params"}):
             raise UserError(f"hydra.{key} in the experiment {experiment} would have no effect. Remove it.")

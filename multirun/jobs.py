@@ -1,5 +1,6 @@
 """A job: a checked config, with its identity, its folder and the jobs that it needs."""
 
+import functools
 import hashlib
 import json
 import re
@@ -10,20 +11,31 @@ from typing import Any
 
 from grokking import events, formula, targets
 from grokking.config import NAMED_GROUPS, Config, operations
+from grokking.errors import UserError
 from grokking.sources import source_digest
 from grokking.store import FINISHED, Folder, Summary
 from grokking.table import Table
 
 # Keys that cannot change the numbers of a step or a record. `lam` has been copied into the penalties.
 _NOT_IDENTITY = {"out", "logger", "device", "compile", "checkpoint_seconds", "stale", "analysis", "lam"}
+_NOT_IDENTITY |= {"score_seeds"}
 _BUDGET = {"steps", "early_stop", "tail"}
 # Keys whose values are tensors in the step, or matter only outside it.
 _PER_ROW = {"setup", "op", "table", "skip_zero", "within", "seed", "lr", "wd", "clip", "warmup"}
-_PER_ROW |= {"grok_acc", "onset_floor", "probe_every"}
+_PER_ROW |= {"grok_acc", "onset_floor", "probe_every", "data_seed", "label_noise", "init_scale", "branch"}
 
 
 def digest(value: object, length: int = 10) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+@functools.cache
+def _file_digest(path: Path) -> str:
+    try:
+        with path.expanduser().open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    except OSError as error:
+        raise UserError(f"branch={path} is not a checkpoint that can be read: {error.strerror}.") from None
 
 
 def nodes(config: Config) -> list[tuple[str, str, Config]]:
@@ -38,9 +50,7 @@ def complete(config: Config) -> Config:
     for group in ("model", "optimizer"):
         config[group] = targets.complete(config[group], group, group)
     for group in NAMED_GROUPS:
-        config[group] = {
-            name: targets.complete(node, group, f"{group}.{name}") for name, node in config[group].items()
-        }
+        config[group] = {name: targets.complete(node, group, f"{group}.{name}") for name, node in config[group].items()}
     weights = {node["lam"] for node in config["intervention"].values() if "lam" in node}
     if len(weights) == 1:
         config["lam"] = weights.pop()
@@ -54,6 +64,7 @@ class Job:
     needs: dict[str, "Job"] = field(default_factory=dict)
     group: str = ""  # Jobs with the same value can share a step.
     size: int = 0  # The number of parameters.
+    copies: int = 0  # Of the weights, that its interventions hold.
     batch: int = 0  # Examples in a step.
 
     @cached_property
@@ -64,6 +75,7 @@ class Job:
             config["table"],
             config["probe_every"],
         )  # The table counts by content; the probes hold their interval.
+        config["branch"] = config["branch"] and _file_digest(Path(config["branch"]))
         return config | {group: list(config[group].items()) for group in ("intervention", "curriculum")}
 
     @cached_property
@@ -72,9 +84,7 @@ class Job:
         ops = "table" if self.table else "+".join(self.identity["op"])
         parts = [config["setup"], ops, f"lr{config['lr']:g}", f"wd{config['wd']:g}", f"seed{config['seed']}"]
         parts += [*config["curriculum"], *config["intervention"]]
-        readable = "-".join(
-            re.sub(r"[^\w.+-]+", "_", part.replace(" ", ""), flags=re.ASCII)[:24] for part in parts
-        )
+        readable = "-".join(re.sub(r"[^\w.+-]+", "_", part.replace(" ", ""), flags=re.ASCII)[:24] for part in parts)
         return f"{readable[:100]}-{digest(self.identity)}"
 
     @property
@@ -123,10 +133,7 @@ class Job:
         if summary is None or summary["status"] not in FINISHED or self.staleness(summary):
             return False
         budget = (self.config[key] for key in ("steps", "early_stop", "tail"))
-        return bool(
-            summary["status"] == "diverged"
-            or summary["steps"] >= events.last_step(*budget, summary["t_stop"])
-        )
+        return bool(summary["status"] == "diverged" or summary["steps"] >= events.last_step(*budget, summary["t_stop"]))
 
     def absorb(self, twin: "Job") -> None:
         """Also do whatever a job with the same identity asks for."""
@@ -137,8 +144,4 @@ class Job:
 
 
 def _constants(node: Config) -> Config:
-    return {
-        key: value
-        for key, value in node.items()
-        if not isinstance(value, float) and key not in targets.WINDOW
-    }
+    return {key: value for key, value in node.items() if not isinstance(value, float) and key not in targets.WINDOW}

@@ -43,7 +43,7 @@ def launch(request: Request) -> int:
         _check_writable(out)
     say(_announcement(jobs, to_train, pool))
 
-    name = "+".join(request.experiments)[:100] or f"sweep-{digest(sorted(job.name for job in jobs), 8)}"
+    name = sweep_name(request, jobs)
     scheduler = Scheduler(jobs, pool, say)
     mirror = Mirror(jobs, scheduler, name, say) if config["logger"] else None
     try:
@@ -58,7 +58,7 @@ def launch(request: Request) -> int:
     results = Results.read(out, [job.folder for job in jobs if (job.folder.path / "summary.json").exists()])
     if len(results.metrics):
         console.print(closing.table(results), soft_wrap=False)
-        figure = out / "figures" / f"{re.sub(r'[^A-Za-z0-9_+-]', '_', name)}.png"
+        figure = out / "figures" / f"{name}.png"
         try:
             closing.draw(results, figure)
             say(f"Figure: {figure}")
@@ -70,10 +70,13 @@ def launch(request: Request) -> int:
         if command := mirror.upload_command():
             say(f"W&B logged offline. To upload: {command}")
     for job, reason in scheduler.failed.items():
-        Console(stderr=True, highlight=False, markup=False, soft_wrap=True).print(
-            f"Failed: {job.name}: {reason}"
-        )
+        Console(stderr=True, highlight=False, markup=False, soft_wrap=True).print(f"Failed: {job.name}: {reason}")
     return int(bool(scheduler.failed))
+
+
+def sweep_name(request: Request, jobs: list[Job]) -> str:
+    named = re.sub(r"[^\w+-]", "_", "+".join(request.experiments))[:100]
+    return named or f"sweep-{digest(sorted(job.name for job in jobs), 8)}"
 
 
 def _build_pool(node: Config) -> Pool:
@@ -81,9 +84,7 @@ def _build_pool(node: Config) -> Pool:
         node = node | {"_target_": "grokking.multirun.pools.Pool"}
     pool = targets.build(targets.complete(node, "launcher", "hydra.launcher"), "launcher")
     if not isinstance(pool, Pool):
-        raise UserError(
-            f"The launcher {node['_target_']} cannot fuse jobs. Use hydra/launcher=fused or slurm."
-        )
+        raise UserError(f"The launcher {node['_target_']} cannot fuse jobs. Use hydra/launcher=fused or slurm.")
     return pool
 
 
@@ -110,9 +111,7 @@ def _announcement(jobs: list[Job], to_train: list[Job], pool: Pool) -> str:
 
     if not to_train:
         return f"{counted(len(jobs), 'run')}, already finished."
-    likely, most = (
-        progress.estimate(to_train, len(pool.devices), pool.on_gpu, whole) for whole in (False, True)
-    )
+    likely, most = (progress.estimate(to_train, len(pool.devices), pool.on_gpu, whole) for whole in (False, True))
     skipped = f" ({len(jobs) - len(to_train):,} more already finished)" * (len(to_train) < len(jobs))
     groups = counted(len({job.group for job in to_train}), "fused group")
     workers = counted(min(len(pool.devices), len(to_train)), "GPU" if pool.on_gpu else "core")
@@ -128,9 +127,7 @@ def _stopping_on_signals() -> Iterator[None]:
         raise _Stopped(128 + number)
 
     on_main_thread = threading.current_thread() is threading.main_thread()
-    before = {
-        number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread
-    }
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
     try:
         yield
     finally:

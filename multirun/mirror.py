@@ -85,9 +85,7 @@ class Mirror:
         """Send what is left, for as long as W&B answers."""
         self.abandoned = not wait
         self.closing.set()
-        while self.thread.is_alive() and time.monotonic() - self.heard_at < (
-            3 * PATIENCE_SECONDS if wait else 2
-        ):
+        while self.thread.is_alive() and time.monotonic() - self.heard_at < (3 * PATIENCE_SECONDS if wait else 2):
             self.thread.join(0.2)
         if self.thread.is_alive() and wait:
             self.say("W&B does not answer. The runs are safe, and the same command sends them again.")
@@ -187,8 +185,7 @@ class Mirror:
             dir=self.out,
             mode="online" if online else "offline",
             reinit="create_new",
-            config=summary["config"]
-            | {"setting": job.setting, "interventions": flatten(job.config)["intervention"]},
+            config=summary["config"] | {"setting": job.setting, "interventions": flatten(job.config)["intervention"]},
             settings=wandb.Settings(**LEAN),
         )
         run.define_metric("step")
@@ -199,8 +196,6 @@ class Mirror:
         for record in thin([r for r in records if r["step"] > followed.last_step], most, keep):
             if self.mode == "online":
                 time.sleep(max(0, self.free_at - time.monotonic()))
-                self.free_at = time.monotonic() + 60 * max(
-                    1 / CALLS_PER_MINUTE, len(record) / VALUES_PER_MINUTE
-                )
+                self.free_at = time.monotonic() + 60 * max(1 / CALLS_PER_MINUTE, len(record) / VALUES_PER_MINUTE)
             followed.last_step, self.heard_at = int(record["step"]), time.monotonic()
             followed.run.log(record | {"step": followed.last_step}, step=followed.last_step, commit=True)

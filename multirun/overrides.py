@@ -24,9 +24,7 @@ def parse_arguments(arguments: list[str]) -> Axes:
         key, equals, text = argument.partition("=")
         key = key.lstrip("+")  # Any valid key can be set, whether or not a file mentions it.
         if key.startswith("~"):
-            raise UserError(
-                f"{argument}: keys cannot be deleted. Set a list to [] or a value to null instead."
-            )
+            raise UserError(f"{argument}: keys cannot be deleted. Set a list to [] or a value to null instead.")
         if not equals or not key:
             raise UserError(f"{argument} is not of the form KEY=VALUE. Lists take no spaces: lr=1e-3,1e-4.")
         if key in axes:
@@ -41,9 +39,9 @@ def parse_values(key: str, text: str) -> list[Any]:
     """Hydra's grammar, except that paths and formulas need no quotes of Hydra's."""
     if not text.strip():
         raise UserError(f"{key}= has no value.")
-    if key == "out" or (key == "table" and Path(text).is_file()):
+    if key == "out" or (key in ("table", "branch") and Path(text).is_file()):
         return [_unquote(text)]
-    if key in ("op", "table"):
+    if key in ("op", "table", "branch"):
         return [_term(part) for part in _split(text)]
     try:
         (override,) = OverridesParser.create().parse_overrides([f"key={text}"])
@@ -88,15 +86,13 @@ def parse_block(block: object) -> Axes:
     axes: Axes = {}
     for key, value in block.items():
         key = str(key).lstrip("+")
-        if isinstance(value, dict):
+        if key == "name":
+            axes[key] = value if isinstance(value, list) else [value]
+        elif isinstance(value, dict):
             axes |= {f"{key}.{inner}": values for inner, values in parse_block(value).items()}
         else:
             axes[key] = (
-                parse_values(key, value)
-                if isinstance(value, str)
-                else value
-                if isinstance(value, list)
-                else [value]
+                parse_values(key, value) if isinstance(value, str) else value if isinstance(value, list) else [value]
             )
     return axes
 
@@ -104,9 +100,7 @@ def parse_block(block: object) -> Axes:
 def count(axes: Axes) -> int:
     for key, values in axes.items():
         if not values:
-            raise UserError(
-                f"{key} is swept over no values. For one value that is an empty list, write [[]]."
-            )
+            raise UserError(f"{key} is swept over no values. For one value that is an empty list, write [[]].")
     return math.prod(map(len, axes.values()))
 
 

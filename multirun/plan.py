@@ -5,8 +5,9 @@ from pathlib import Path
 
 import torch
 
-from grokking import targets
+from grokking import checkpoint, targets
 from grokking.callbacks import Intervention, Probe
+from grokking.callbacks.probe import build_probes
 from grokking.config import Config
 from grokking.errors import UserError
 from grokking.multirun.jobs import Job, complete, digest
@@ -19,24 +20,15 @@ from grokking.tasks import Task, build_task
 MAX_PARAMETERS = 200_000_000
 
 
-def build_probes(config: Config) -> list[Probe]:
-    probes = []
-    for name, node in config["probe"].items():
-        probe = targets.build(node, "probe")
-        probe.name, probe.every = name, node["every"]
-        probes.append(probe)
-    return probes
-
-
 def plan(configs: list[Config]) -> list[Job]:
     """One job for each distinct run, after those that it needs."""
-    planner = _Planner()
+    planner = Planner()
     for config in configs:
         planner.add(config)
     return list(planner.jobs.values())
 
 
-class _Planner:
+class Planner:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self.read_table = functools.cache(read_table)
@@ -50,6 +42,7 @@ class _Planner:
             config = config | {"op": Path(config["table"]).name, "p": len(table.operands), "skip_zero": False}
         job = Job(complete(config), table)
         for piece in self._interventions(job.config):
+            job.copies += piece.copies
             if needed := piece.needs(job.config):
                 job.needs[piece.name] = self.add(needed)
         if twin := self.jobs.get(job.name):
@@ -70,7 +63,7 @@ class _Planner:
     def _check(self, job: Job) -> None:
         """Tasks and models are built once for each kind, not for each seed or learning rate."""
         config, identity = job.config, job.identity
-        kind = [identity[key] for key in ("op", "p", "train_frac", "skip_zero", "tokens", "within")]
+        kind = [identity[key] for key in ("op", "p", "train_frac", "skip_zero", "tokens", "within", "parity")]
         task_key = digest([kind, config["within"] and config["seed"]])
         if task_key not in self.tasks:
             self.tasks[task_key] = build_task(config, job.table)
@@ -82,11 +75,15 @@ class _Planner:
         job.size, seeded_constants = self.models[shape]
         job.batch = config["batch_size"] or task.train_capacity
         job.group = digest([shape, seeded_constants and config["seed"]])
-        if (options := digest([shape, config["intervention"], config["curriculum"]])) not in self.checked:
+        if (
+            options := digest([shape, config["intervention"], config["curriculum"], config["branch"] and job.name])
+        ) not in self.checked:
             self.checked.add(options)
             run = Run(config, job.table)
             for part in (*run.pieces().values(), *build_probes(config)):
                 part.check(run)
+            if config["branch"]:
+                checkpoint.check_branch(run)
 
 
 def _require(node: Config, base: type) -> None:
@@ -112,15 +109,8 @@ def _check_model(job: Job, task: Task) -> tuple[int, bool]:
     except UserError:
         raise
     except Exception as error:
-        raise UserError(
-            f"The model {name} fails on tokens of shape {list(task.tokens[:2].shape)}: {error!r}"
-        ) from None
-    if (
-        not isinstance(logits, torch.Tensor)
-        or logits.ndim != 2
-        or len(logits) != 2
-        or logits.shape[1] < task.classes
-    ):
+        raise UserError(f"The model {name} fails on tokens of shape {list(task.tokens[:2].shape)}: {error!r}") from None
+    if not isinstance(logits, torch.Tensor) or logits.ndim != 2 or len(logits) != 2 or logits.shape[1] < task.classes:
         found = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
         raise UserError(
             f"The model {name} must return logits of shape [2, {task.classes}] for 2 examples, not {found}."

@@ -133,9 +133,7 @@ class _Worker:
         self.process.join()
         self.pipe.close()
         code = self.process.exitcode
-        return (
-            f"its worker was killed by signal {-code}" if code < 0 else f"its worker died with status {code}"
-        )
+        return f"its worker was killed by signal {-code}" if code < 0 else f"its worker died with status {code}"
 
 
 def _serve(pipe: Any, device: str, environment: dict[str, str]) -> None:

@@ -69,11 +69,7 @@ class _Gauge:
         parts = [f"{len(over.intersection(self.jobs))}/{len(self.jobs)} runs", *training[:1]]
         if self.began and done > self.began[1]:
             busy = min(len(pool.devices), max(len(left) - 1, 1))
-            rate = (
-                (done - self.began[1])
-                / (time.monotonic() - self.began[0])
-                / min(len(pool.devices), len(self.jobs))
-            )
+            rate = (done - self.began[1]) / (time.monotonic() - self.began[0]) / min(len(pool.devices), len(self.jobs))
             parts.append(f"about {duration(max(sum(left) / busy, *left) / rate)} left")
         elif not over:
             parts.append("starting (a new model is compiled first)")
@@ -83,9 +79,7 @@ class _Gauge:
 @contextlib.contextmanager
 def display(jobs: list[Job], scheduler: Scheduler, console: Console) -> Iterator[None]:
     gauge, stop = _Gauge(jobs, scheduler), threading.Event()
-    bar = Progress(
-        BarColumn(20), TextColumn("{task.description}"), console=console, transient=True, auto_refresh=False
-    )
+    bar = Progress(BarColumn(20), TextColumn("{task.description}"), console=console, transient=True, auto_refresh=False)
     task = bar.add_task("", total=1)
 
     def refresh() -> None:

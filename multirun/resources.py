@@ -63,9 +63,9 @@ def likely_steps(config: Config) -> int:
 def _copies_of_weights(job: Job) -> int:
     trajectory = job.config["probe"].get("trajectory")
     if not trajectory:
-        return 4
+        return 4 + job.copies
     snapshots = job.config["steps"] // (trajectory["every"] or job.config["eval_every"]) + 2
-    return 6 + min(snapshots, trajectory.get("snapshots", 64))
+    return 6 + job.copies + min(snapshots, trajectory.get("snapshots", 64))
 
 
 def host_bytes(job: Job) -> int:
@@ -75,7 +75,7 @@ def host_bytes(job: Job) -> int:
 
 def device_bytes(job: Job) -> int:
     """The state, the defect's float64 vectors, and the activations of an evaluation."""
-    return 4 * job.size * 48 + max(job.batch, 8192) * int(math.sqrt(job.size)) * 40
+    return 4 * job.size * (48 + 2 * job.copies) + max(job.batch, 8192) * int(math.sqrt(job.size)) * 40
 
 
 def workers_that_fit(jobs: Sequence[Job], wanted: int) -> int:
@@ -114,9 +114,7 @@ def shares(jobs: Sequence[Job], workers: int, on_gpu: bool, limits: Limits) -> l
     for group in groups.values():
         group.sort(key=seconds, reverse=True)
         room = (limits.host_bytes - _WORKER_BYTES) / max(map(host_bytes, group))
-        most = min(
-            limits.rows, math.ceil(len(group) / workers), room, limits.gpu_bytes / device_bytes(group[0])
-        )
+        most = min(limits.rows, math.ceil(len(group) / workers), room, limits.gpu_bytes / device_bytes(group[0]))
         while group:
             enough = math.inf if on_gpu else _SHARE_SECONDS / max(seconds(group[0]), 1e-6)
             height = max(1, int(min(most, enough)))

@@ -44,9 +44,7 @@ class Scheduler:
         ready, waiting, ended = [], [], set(self.finished)
         for job in self.waiting:
             needs = job.needs.values()
-            if lost := [
-                source for source in needs if source in self.failed or (source in ended and _diverged(source))
-            ]:
+            if lost := [source for source in needs if source in self.failed or (source in ended and _diverged(source))]:
                 self.failed[job] = (
                     f"it needs {lost[0].name}, which {'failed' if lost[0] in self.failed else 'diverged'}"
                 )
@@ -68,9 +66,7 @@ class Scheduler:
             self.say(note)
         for job in share:
             if job.name in outcome.busy:
-                self.say(
-                    f"Another command is training some of these runs in {job.folder.path.parent}. Waiting for it."
-                )
+                self.say(f"Another command is training some of these runs in {job.folder.path.parent}. Waiting for it.")
                 self.not_before[job] = time.monotonic() + _BUSY_SECONDS
                 self.waiting.append(job)
             elif job.name in outcome.failed:

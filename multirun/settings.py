@@ -10,7 +10,7 @@ from grokking.events import EVENTS
 _OUTCOMES = {"run", "status", "steps", *EVENTS, "lead", "seconds", "setting", "label"}
 # Keys that leave a run's numbers as they are, or that are repeated in the options of its parts.
 _INERT = {"seed", "out", "device", "compile", "checkpoint_seconds", "stale", "probe_every", "table"}
-_INERT |= {"budget", "early_stop", "tail"}
+_INERT |= {"budget", "early_stop", "tail", "score_seeds"}
 _FIRST = ["setup", "op", "intervention", "curriculum", "lr", "wd", "lam"]
 
 
@@ -49,9 +49,7 @@ def labelled(runs: pd.DataFrame) -> pd.DataFrame:
         [*columns, "seed"], key=lambda c: c.map(show) if c.name in mixed else c, na_position="first"
     )
     labels = [
-        " ".join(
-            f"{short(c)}={show(value)}" for c, value in zip(columns, row, strict=True) if show(value) != "–"
-        )
+        " ".join(f"{short(c)}={show(value)}" for c, value in zip(columns, row, strict=True) if show(value) != "–")
         for row in runs[columns].itertuples(index=False)
     ]
     return runs.assign(label=[label or "default" for label in labels])
@@ -74,8 +72,7 @@ def overview(runs: pd.DataFrame) -> pd.DataFrame:
         lines.append(
             {
                 "setting": label,
-                "grokked": f"{group.t_stop.notna().sum()}/{len(group)}"
-                + "".join(f", {n} {s}" for s, n in odd.items()),
+                "grokked": f"{group.t_stop.notna().sum()}/{len(group)}" + "".join(f", {n} {s}" for s, n in odd.items()),
                 "t90": step(median_step(group.t90)),
                 "t95": step(median_step(group.t95)),
                 "onset": step(median_step(group.t_onset)),

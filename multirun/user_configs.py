@@ -25,18 +25,14 @@ def stage(source: Path, target: Path) -> dict[Path, UserError]:
     if not source.is_dir():
         raise UserError(f"--config-dir {source} is not a folder.")
     if (source / "config.yaml").exists() and source.resolve() != BUILT_IN.resolve():
-        raise UserError(
-            f"{source / 'config.yaml'} would be ignored. Move it to {source / 'experiment'}/NAME.yaml."
-        )
+        raise UserError(f"{source / 'config.yaml'} would be ignored. Move it to {source / 'experiment'}/NAME.yaml.")
     broken = {}
     for group in ALL_GROUPS:
         (target / group).mkdir(parents=True)
         for path in sorted((source / group).glob("[!.]*.y*ml")):
             copy = target / group / f"{path.stem}.yaml"
             if path.stem in choices(group) and not path.samefile(BUILT_IN / group / copy.name):
-                raise UserError(
-                    f"{path} has the name of a built-in {group}, and would be ignored. Rename it."
-                )
+                raise UserError(f"{path} has the name of a built-in {group}, and would be ignored. Rename it.")
             if copy.exists():
                 raise UserError(f"{path} and {path.with_suffix('.yaml')} have the same name. Keep one.")
             try:

@@ -23,11 +23,11 @@ from grokking.analysis import StoredRun
 from grokking.analysis.tables import analyse
 from grokking.arithmetic import Arithmetic
 from grokking.callbacks.observer import Evaluation
+from grokking.callbacks.probe import build_probes
 from grokking.callbacks.recorder import Entry, Recorder
 from grokking.callbacks.signals import SaveOnSignal
 from grokking.errors import DamagedError, UserError
 from grokking.multirun.jobs import Job
-from grokking.multirun.plan import build_probes
 from grokking.population import Population, Toolkit
 from grokking.run import Run
 from grokking.store import FINISHED, write_atomically
@@ -117,9 +117,7 @@ def _open(job: Job, device: torch.device) -> Entry | None:
     try:
         return _resume(job, device)
     except _UnusableError as error:
-        log.warning(
-            "Training %s again: %s. The old folder is now %s", job.name, error, job.folder.set_aside()
-        )
+        log.warning("Training %s again: %s. The old folder is now %s", job.name, error, job.folder.set_aside())
         return _resume(job, device)
 
 
@@ -136,9 +134,9 @@ def _resume(job: Job, device: torch.device) -> Entry | None:
     if job.is_done(summary):
         return None
     resumable = folder.has("checkpoint")
-    if (summary and (resumable or summary["steps"])) and (reason := job.staleness(summary)):
+    if (summary and (resumable or summary["seconds"])) and (reason := job.staleness(summary)):
         raise _UnusableError(reason)
-    if resumable != bool(summary) and (summary is None or summary["steps"]):
+    if resumable != bool(summary) and (summary is None or summary["seconds"]):
         raise _UnusableError(f"its {'summary' if resumable else 'checkpoint'} is missing")
     run = Run(job.config, job.table)
     run.sources = {piece: source.folder for piece, source in job.needs.items()}
@@ -151,6 +149,8 @@ def _resume(job: Job, device: torch.device) -> Entry | None:
         "needs": job.taken(),
     }
     entry = Entry(run, folder, facts | {"begun": datetime.now(UTC).isoformat()})
+    if job.config["branch"] and not resumable:
+        checkpoint.branch(run)
     if summary and resumable:
         try:
             checkpoint.restore(run, folder)

@@ -41,7 +41,7 @@ class Commutators(Analysis):
         if not blocks:
             raise NotApplicableError("its model has no weight matrix")
         trajectory = Subspace(data["basis"], [block.span for block in blocks])
-        span = steps[1] if len(steps) > 1 else 1
+        span = steps[1] - steps[0] if len(steps) > 1 else 1
         curves, projections = [], []
         for index in np.unique(np.linspace(len(steps) - 1, 0, self.points).round().astype(int)):
             rows = stored.rows(step := steps[index])

@@ -34,6 +34,7 @@ class Manifold(Analysis):
                 "so it has no grokked weights to compare. Continue it with a larger `steps`"
             )
         try:
+            stored.run.task.pairs("it")
             stored.run.network.require_sites()
             stored.run.network.embeddings(stored.run.params)
         except UserError as error:
@@ -74,6 +75,7 @@ class _Study:
             task.labels[chosen],
             chosen < task.train_size,
         )
+        self.first = task.pairs("it")[chosen, 0]
         self.generator = stored.run.generator("manifold")
         self.bases = {name: fourier.waves(name, self.p) for name in fourier.bases_for(self.p)}
         self.random_bases = [fourier.random_waves(self.p, self.generator) for _ in range(options.controls)]
@@ -83,9 +85,7 @@ class _Study:
         for stage in ("grokked", "memorised"):
             if not stages[stage]:
                 raise NotApplicableError(f"none of its snapshots is {stage}, so there is no diff-of-means")
-        difference = streams["grokked"] / len(stages["grokked"]) - streams["memorised"] / len(
-            stages["memorised"]
-        )
+        difference = streams["grokked"] / len(stages["grokked"]) - streams["memorised"] / len(stages["memorised"])
         grokked, memorised = self.snapshots[stages["grokked"][-1]], self.snapshots[stages["memorised"][-1]]
         dim, sites = self._by_answer(difference), self.network.sites(grokked, self.tokens)
         stream = sites["post_mlp"]
@@ -113,17 +113,13 @@ class _Study:
                     rows.append(("distance_start", name, 1 - curve.energy.iloc[0], 1 - curve.control.iloc[0]))
                     rows.append(("distance_end", name, 1 - final.energy, 1 - final.control))
                     with np.errstate(invalid="ignore", divide="ignore"):
-                        correlations = [
-                            (1 - curve[column]).corr(curve.test_acc) for column in ("energy", "control")
-                        ]
+                        correlations = [(1 - curve[column]).corr(curve.test_acc) for column in ("energy", "control")]
                     rows.append(("distance_correlation", name, *correlations))
         unit = (direction / direction.norm())[:, None]
         rows.append(("fourier_ablation_loss", best, *self._ablation(grokked, stream, subspace)))
         rows.append(("dim_ablation_loss", "none", *self._ablation(grokked, stream, unit)))
-        untrained = self.network.sites(self.snapshots[0], self.tokens)
-        rows.append(
-            ("attention_rank", "none", *(components_holding(s["attention_out"]) for s in (sites, untrained)))
-        )
+        untrained = self.network.sites(self.snapshots[min(self.snapshots)], self.tokens)
+        rows.append(("attention_rank", "none", *(components_holding(s["attention_out"]) for s in (sites, untrained))))
         summary = pd.DataFrame(rows, columns=["quantity", "basis", "value", "control"])
         spectra = [
             {"basis": name, "mode": mode + 1, "share": float(share)}
@@ -143,14 +139,12 @@ class _Study:
         streams: dict[str, Any] = defaultdict(float)
         for step, params in self.snapshots.items():
             sites = self.network.sites(params, self.tokens)
-            train_acc, test_acc = (
-                self._accuracy(params, sites["post_mlp"], on) for on in (self.train, ~self.train)
-            )
+            train_acc, test_acc = (self._accuracy(params, sites["post_mlp"], on) for on in (self.train, ~self.train))
             if test_acc > GROKKED or (test_acc < MEMORISED and train_acc > GROKKED):
                 stage = "grokked" if test_acc > GROKKED else "memorised"
                 stages[stage].append(step)
                 streams[stage] += sites["post_mlp"]
-            matrices = fourier.site_means(sites, self.tokens[:, 0], self.labels, self.p)
+            matrices = fourier.site_means(sites, self.first, self.labels, self.p)
             for site, matrix in ({"embeddings": self.network.embeddings(params)} | matrices).items():
                 point = {
                     "step": step,
@@ -158,10 +152,7 @@ class _Study:
                     "site": site,
                     "control": self._energy_in_random_bases(matrix),
                 }
-                rows += [
-                    point | {"basis": name, "energy": self._energy(matrix, w)}
-                    for name, w in self.bases.items()
-                ]
+                rows += [point | {"basis": name, "energy": self._energy(matrix, w)} for name, w in self.bases.items()]
         return pd.DataFrame(rows), stages, streams
 
     def _by_answer(self, stream: Tensor) -> Tensor:
@@ -184,9 +175,7 @@ class _Study:
         return self._over_random(stream.shape[1], 1, lambda direction: self._energy(means @ direction, waves))
 
     def _accuracy(self, params: Tensor, stream: Tensor, on: Tensor) -> float:
-        return float(
-            (self.network.readout(params, stream[on]).argmax(dim=1) == self.labels[on]).double().mean()
-        )
+        return float((self.network.readout(params, stream[on]).argmax(dim=1) == self.labels[on]).double().mean())
 
     def _ablation(self, params: Tensor, stream: Tensor, subspace: Tensor) -> tuple[float, float]:
         """Points of test accuracy lost without the subspace, and without random ones of its rank."""
@@ -207,11 +196,7 @@ class _Study:
             accuracies = {
                 "DiM": steered(direction),
                 "Fourier part": steered(subspace @ (subspace.T @ direction)),
-                "random": self._over_random(
-                    len(direction), 1, lambda unit: steered(unit[:, 0] * direction.norm())
-                ),
+                "random": self._over_random(len(direction), 1, lambda unit: steered(unit[:, 0] * direction.norm())),
             }
-            rows += [
-                {"direction": name, "multiple": multiple, "test_acc": acc} for name, acc in accuracies.items()
-            ]
+            rows += [{"direction": name, "multiple": multiple, "test_acc": acc} for name, acc in accuracies.items()]
         return pd.DataFrame(rows)

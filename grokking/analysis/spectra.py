@@ -23,9 +23,7 @@ class TrajectoryPca(Analysis):
 
     def __call__(self, stored: StoredRun) -> Tables:
         data, config = stored.tensors("pca"), stored.config
-        sizes = {
-            key.removeprefix("size/"): int(size) for key, size in data.items() if key.startswith("size/")
-        }
+        sizes = {key.removeprefix("size/"): int(size) for key, size in data.items() if key.startswith("size/")}
         shrink, momentum = 1 - config["lr"] * config["wd"], config["optimizer"].get("beta1", 0.0)
         fixed = {f"first {end}": end for end in self.windows if end <= stored.summary["steps"]}
         rows, growing = [], []

@@ -16,7 +16,16 @@ from grokking.store import Folder
 from grokking.table import read_table
 
 Tables = dict[str, pd.DataFrame]
-BUILT_IN_MODELS = ("grokking.models.encoder.Encoder", "grokking.models.transformer.Transformer")
+BUILT_IN_MODELS = {
+    f"grokking.models.{name}"
+    for name in (
+        "encoder.Encoder",
+        "transformer.Transformer",
+        "decoders.Benchmark",
+        "decoders.Power",
+        "mlp.Mlp",
+    )
+}
 
 
 class NotApplicableError(UserError):
@@ -36,16 +45,12 @@ class StoredRun:
     def run(self) -> Run:
         target = self.config["model"]["_target_"]
         if target != self.trusted and target not in BUILT_IN_MODELS:
-            raise UserError(
-                f"{self.folder.path} names the model {target}. If you trust it, pass --trust {target}"
-            )
+            raise UserError(f"{self.folder.path} names the model {target}. To import it, pass it as trust (--trust).")
         return Run(self.config, read_table(self.folder.path / "table.csv") if self.config["table"] else None)
 
     @cached_property
     def instruments(self) -> Instruments:
-        return Instruments(
-            self.run.network, self.summary["arithmetic"]["compiled"] and can_compile(self.device)
-        )
+        return Instruments(self.run.network, self.summary["arithmetic"]["compiled"] and can_compile(self.device))
 
     @cached_property
     def snapshots(self) -> dict[int, Tensor]:

@@ -55,6 +55,4 @@ def analyse(stored: StoredRun, analyses: dict[str, Config]) -> list[str]:
         stamp = {"made_from": _inputs(node, steps), "tables": list(tables), "skipped": reason}
         write_atomically(place / f"{name}.json", json.dumps(stamp))
     reasons = {name: (_stamp(stored.folder, name) or {}).get("skipped") for name in analyses}
-    return [
-        f"No {name} analysis of {stored.folder.path.name}: {why}." for name, why in reasons.items() if why
-    ]
+    return [f"No {name} analysis of {stored.folder.path.name}: {why}." for name, why in reasons.items() if why]

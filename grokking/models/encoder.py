@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from grokking.config import Depth, Width
 from grokking.errors import UserError
-from grokking.models import head_width
+from grokking.models.attention import head_width, look_up, table_rows
 
 
 class Encoder(nn.Module):
@@ -44,15 +44,15 @@ class Encoder(nn.Module):
 
     def sites(self, tokens: Int[Tensor, "B 2"]) -> dict[str, Tensor]:
         table = self.tok_emb.weight + self.pos_emb[:, None]
-        rows = tokens.T + torch.arange(2, device=tokens.device)[:, None] * table.shape[1]
-        x = F.embedding(rows, table.flatten(0, 1))  # [position, example, width]
+        rows = table_rows(tokens, table)
+        x = look_up(table, rows)  # [position, example, width]
         operand = x[0]
         layers: list[Any] = list(self.encoder.layers)
         for layer in layers:
             attention, kept = layer.self_attn, 1 if layer is layers[-1] else 2  # Only position 0 is read out.
             if layer is layers[0]:  # Only 2p distinct inputs exist: project those, then look up.
                 projected = F.linear(layer.norm1(table), attention.in_proj_weight, attention.in_proj_bias)
-                q, k, v = F.embedding(rows, projected.flatten(0, 1)).chunk(3, dim=-1)
+                q, k, v = look_up(projected, rows).chunk(3, dim=-1)
                 q, key_gap = q[:kept], k[0] - k[1]
             else:
                 normed = layer.norm1(x)

@@ -1,0 +1,3 @@
+# @package intervention.decay_to_init
+_target_: grokking.callbacks.constraints.DecayToInit
+rate: 1

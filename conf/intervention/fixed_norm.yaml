@@ -1,0 +1,2 @@
+# @package intervention.fixed_norm
+_target_: grokking.callbacks.constraints.FixedNorm

@@ -1,0 +1,3 @@
+# @package intervention.freeze
+_target_: grokking.callbacks.constraints.Freeze
+parameters: ["*attn*"]

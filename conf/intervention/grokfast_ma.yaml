@@ -1,0 +1,4 @@
+# @package intervention.grokfast_ma
+_target_: grokking.callbacks.grokfast.GrokfastAverage
+length: 100
+gain: 5

@@ -1,0 +1,2 @@
+# @package intervention.orthograd
+_target_: grokking.callbacks.stability.OrthogonalGradient

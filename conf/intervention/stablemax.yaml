@@ -1,0 +1,2 @@
+# @package intervention.stablemax
+_target_: grokking.callbacks.stability.StableMax

@@ -1,0 +1,5 @@
+_target_: grokking.models.decoders.Benchmark
+width: 128
+heads: 4
+hidden: 512
+layers: 2

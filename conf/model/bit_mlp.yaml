@@ -1,0 +1,5 @@
+defaults:
+  - mlp
+  - _self_
+
+width: 1

@@ -1,0 +1,3 @@
+_target_: grokking.optimizers.Lion
+beta1: 0.9
+beta2: 0.97

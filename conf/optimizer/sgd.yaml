@@ -1,0 +1,2 @@
+_target_: grokking.optimizers.Sgd
+momentum: 0.9

@@ -1,0 +1,3 @@
+# @package probe.checkpoints
+_target_: grokking.callbacks.checkpoints.Checkpoints
+ratio: 2

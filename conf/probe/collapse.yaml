@@ -1,0 +1,3 @@
+# @package probe.collapse
+_target_: grokking.callbacks.progress.Collapse
+every: ${probe_every}

@@ -1,0 +1,2 @@
+# @package probe.norms
+_target_: grokking.callbacks.progress.Norms
