@@ -45,10 +45,13 @@ class Recorder(Observer):
         self.entries, self.probes = {id(entry.run): entry for entry in entries}, probes
         self.checkpoint_seconds = checkpoint_seconds
         self.saved_step = entries[0].run.step
-        self.saved_at = self.counted_at = time.monotonic()
+        self.saved_at = time.monotonic()
+        # A core's own clock leaves out the time that a shared machine gave to others.
+        self.clock = time.thread_time if entries[0].facts["device"] == "cpu" else time.monotonic
+        self.counted_at = self.clock()
 
     def observe(self, population: Population) -> None:
-        now = time.monotonic()
+        now = self.clock()
         for run in population.live:
             self.entries[id(run)].seconds += (now - self.counted_at) / len(population.live)
         self.counted_at = now

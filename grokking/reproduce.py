@@ -48,7 +48,7 @@ def main(arguments: list[str]) -> int:
         status = 130
     finally:
         limit.cancel()
-    return max(status, report.main([options.out]))
+    return max(status, report.main([options.out, *options.overrides]))
 
 
 if __name__ == "__main__":

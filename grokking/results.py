@@ -19,7 +19,7 @@ from grokking.store import FINISHED, Folder, find_folders
 if TYPE_CHECKING:
     from torch import nn
 
-_COLUMNS = ["run", "status", "steps", *EVENTS, "lead", "seconds"]
+_COLUMNS = ["run", "status", "steps", *EVENTS, "lead", "seconds", "setup_seconds"]
 _IN_METRICS = ["setup", "op", "lr", "wd", "lam", "seed", "intervention"]
 
 

@@ -17,7 +17,7 @@ from grokking.errors import UserError
 from grokking.multirun import closing, progress, resources
 from grokking.multirun.compose import Request
 from grokking.multirun.jobs import Job, digest
-from grokking.multirun.mirror import Mirror
+from grokking.multirun.mirror import Mirror, upload_command
 from grokking.multirun.plan import plan
 from grokking.multirun.pools import Pool
 from grokking.multirun.scheduler import Scheduler, is_trained
@@ -67,7 +67,7 @@ def launch(request: Request) -> int:
         say(f"Runs: {out}")
     if mirror:
         mirror.close()
-        if command := mirror.upload_command():
+        if mirror.mode == "offline" and (command := upload_command(out)):
             say(f"W&B logged offline. To upload: {command}")
     for job, reason in scheduler.failed.items():
         Console(stderr=True, highlight=False, markup=False, soft_wrap=True).print(f"Failed: {job.name}: {reason}")
@@ -116,7 +116,8 @@ def _announcement(jobs: list[Job], to_train: list[Job], pool: Pool) -> str:
     groups = counted(len({job.group for job in to_train}), "fused group")
     workers = counted(min(len(pool.devices), len(to_train)), "GPU" if pool.on_gpu else "core")
     worst = f", or {progress.duration(most)} if none groks" * (most > 1.5 * likely)
-    return f"{counted(len(to_train), 'run')}{skipped} in {groups} on {workers}: roughly {progress.duration(likely)}{worst}."
+    runs = counted(len(to_train), "run")
+    return f"{runs}{skipped} in {groups} on {workers}: roughly {progress.duration(likely)}{worst}."
 
 
 @contextlib.contextmanager

@@ -52,6 +52,18 @@ def choose_mode(asked: str) -> str:
     return "online" if wandb.login(prompt=False, verify=False) else "offline"
 
 
+def upload_command(out: Path) -> str | None:
+    if any((out / "wandb").glob("offline-run-*")):
+        return f"wandb sync {shlex.quote(str(out / 'wandb'))}/offline-run-*"
+    return None
+
+
+def logged_settings(out: Path) -> Config:
+    """The project, entity, group and mode of the run that was last logged from `out`."""
+    notes = sorted((out / "wandb" / "logged").glob("*.json"), key=lambda path: path.stat().st_mtime)
+    return dict(json.loads(notes[-1].read_bytes())["settings"]) if notes else {"project": "grokking", "mode": "auto"}
+
+
 def thin(records: list[Record], most: int, keep: set[int]) -> list[Record]:
     """Evenly spaced records, with the last and those at the steps in `keep`."""
     stride = max(1, -(-len(records) // most))
@@ -90,11 +102,6 @@ class Mirror:
         if self.thread.is_alive() and wait:
             self.say("W&B does not answer. The runs are safe, and the same command sends them again.")
         self.abandoned = True
-
-    def upload_command(self) -> str | None:
-        if self.mode == "offline" and any((self.out / "wandb").glob("offline-run-*")):
-            return f"wandb sync {shlex.quote(str(self.out / 'wandb'))}/offline-run-*"
-        return None
 
     def _follow(self) -> None:
         try:
@@ -171,7 +178,7 @@ class Mirror:
         if note["begun"] and self.mode == "offline":  # W&B cannot append offline: write it all anew.
             for piece in (self.out / "wandb").glob(f"offline-run-*-{note['id']}"):
                 shutil.rmtree(piece)
-        note |= {"begun": True, "steps": None}
+        note |= {"begun": True, "steps": None, "settings": self.settings | {"group": self.group}}
         self._note_path(job).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(self._note_path(job), json.dumps(note))
         online: Any = self.mode == "online"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from grokking.events import EVENTS
 
-_OUTCOMES = {"run", "status", "steps", *EVENTS, "lead", "seconds", "setting", "label"}
+_OUTCOMES = {"run", "status", "steps", *EVENTS, "lead", "seconds", "setup_seconds", "setting", "label"}
 # Keys that leave a run's numbers as they are, or that are repeated in the options of its parts.
 _INERT = {"seed", "out", "device", "compile", "checkpoint_seconds", "stale", "probe_every", "table"}
 _INERT |= {"budget", "early_stop", "tail", "score_seeds"}

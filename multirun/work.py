@@ -6,6 +6,7 @@ import functools
 import logging
 import platform
 import tempfile
+import time
 import traceback
 import warnings
 from collections import defaultdict
@@ -134,12 +135,13 @@ def _resume(job: Job, device: torch.device) -> Entry | None:
     if job.is_done(summary):
         return None
     resumable = folder.has("checkpoint")
-    if (summary and (resumable or summary["seconds"])) and (reason := job.staleness(summary)):
+    if (summary and (resumable or summary["status"] in FINISHED)) and (reason := job.staleness(summary)):
         raise _UnusableError(reason)
-    if resumable != bool(summary) and (summary is None or summary["seconds"]):
+    if resumable != bool(summary) and (summary is None or summary["status"] in FINISHED):
         raise _UnusableError(f"its {'summary' if resumable else 'checkpoint'} is missing")
     run = Run(job.config, job.table)
     run.sources = {piece: source.folder for piece, source in job.needs.items()}
+    began = time.thread_time()
     run.start()
     chosen = arithmetic.choose(job.config, device)._asdict()
     facts = {
@@ -149,6 +151,7 @@ def _resume(job: Job, device: torch.device) -> Entry | None:
         "needs": job.taken(),
     }
     entry = Entry(run, folder, facts | {"begun": datetime.now(UTC).isoformat()})
+    entry.seconds = entry.facts["setup_seconds"] = round(time.thread_time() - began, 3)
     if job.config["branch"] and not resumable:
         checkpoint.branch(run)
     if summary and resumable:
@@ -158,7 +161,7 @@ def _resume(job: Job, device: torch.device) -> Entry | None:
                 probe.reopen(run, folder)
         except DamagedError as error:
             raise _UnusableError(str(error).rstrip(".")) from None
-        entry.facts |= {key: summary[key] for key in ("arithmetic", "sources", "needs", "begun")}
+        entry.facts |= {key: summary[key] for key in ("arithmetic", "sources", "needs", "begun", "setup_seconds")}
         entry.seconds = summary["seconds"]
         if summary["status"] in FINISHED:  # Its checkpoint leans on files that the next ending replaces.
             checkpoint.save(run, folder)

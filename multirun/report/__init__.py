@@ -1,0 +1,1 @@
+"""The report: figures, verdicts on the published claims, and the pages that show them."""

@@ -1,0 +1,207 @@
+"""Lay plots out as one figure, in colours that keep their meaning."""
+
+import io
+import itertools
+import math
+import textwrap
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from grokking.multirun.closing import COLOURS
+from grokking.multirun.report.plots import Dots, Heat, Plot, Styles, categories
+from grokking.multirun.report.study import PAPER_OPS, MissingRunsError, Study
+from grokking.multirun.settings import short, show
+
+# Operations have Okabe and Ito's colours, numbers run through viridis, controls are grey, and all other
+# categories take Paul Tol's muted colours. All are safe for colour-blind readers, and markers differ too.
+_OPERATIONS = dict(zip([*PAPER_OPS, "random_labels"], COLOURS, strict=False))
+_MUTED = ["#332288", "#CC6677", "#117733", "#999933", "#88CCEE", "#882255", "#44AA99", "#AA4499", "#DDCC77"]
+_CONTROLS = ("random", "control", "null", "none")
+_MARKERS = "osD^vP<>h"
+_STYLE: Any = {"font.size": 9, "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_CELL, _MARGINS = (3.4, 2.9), (0.85, 0.15, 0.85, 0.4)  # Inches: left, right, bottom and top of a panel.
+TITLES = {
+    "test_acc": "test accuracy",
+    "train_acc": "training accuracy",
+    "defect": "defect D",
+    "pc1": "PC1 (% of variance)",
+    "t_onset": "onset step",
+    "rho": "ρ",
+    "lam": "λ",
+    "op": "operation",
+}
+
+
+@dataclass
+class Figure:
+    """Plots, or a table, with a caption. `missing` is the experiment to run if there is nothing to show."""
+
+    name: str
+    title: str
+    caption: str = ""
+    plots: list[Plot] = field(default_factory=list)
+    table: pd.DataFrame | None = None
+    missing: str | None = None
+
+    def numbers(self) -> pd.DataFrame:
+        if self.table is not None:
+            return self.table
+        parts = [plot.data[plot.columns()].assign(plot=i + 1) for i, plot in enumerate(self.plots)]
+        return pd.concat(parts, ignore_index=True)
+
+
+Builder = Callable[[Study], list[Plot] | pd.DataFrame]
+
+
+class Catalogue(list[Callable[[Study], Figure]]):
+    """A study's figures. A builder's docstring is its caption."""
+
+    def add(self, name: str, title: str, experiment: str) -> Callable[[Builder], Builder]:
+        def register(builder: Builder) -> Builder:
+            def build(study: Study) -> Figure:
+                figure = Figure(name, title, " ".join((builder.__doc__ or "").split()))
+                try:
+                    content = builder(study)
+                except MissingRunsError:
+                    content = []
+                if isinstance(content, pd.DataFrame):
+                    figure.table = content
+                else:
+                    figure.plots = [plot for plot in content if len(drawable(plot))]
+                    figure.missing = None if figure.plots else experiment
+                return figure
+
+            self.append(build)
+            return builder
+
+        return register
+
+
+def drawable(plot: Plot) -> pd.DataFrame:
+    if not {plot.x, plot.y} <= set(plot.data):
+        return plot.data.iloc[:0]
+    data = plot.data.dropna(subset=[plot.x, plot.y])
+    for axis, column in ("x", plot.x), ("y", plot.y):
+        data = data[data[column] > 0] if axis in plot.log else data
+    return data
+
+
+def title_of(column: str) -> str:
+    return TITLES.get(column, short(column).replace("_", " "))
+
+
+def _styles(plots: list[Plot], scales: dict[str, list[float]]) -> dict[str | None, Styles]:
+    """`scales` lists every value that a numeric column takes in the whole report."""
+    styles: dict[str | None, Styles] = {None: {None: (_MUTED[0], "o")}}
+    spare = zip(itertools.cycle(_MUTED), itertools.cycle(_MARKERS[:-1]))
+    for hue in dict.fromkeys(plot.hue for plot in plots if plot.hue):
+        column = pd.concat([drawable(plot)[hue] for plot in plots if plot.hue == hue])
+        values, greys = categories(column), itertools.cycle([("#888888", "s"), ("#BBBBBB", "D"), ("#444444", "^")])
+        scale = sorted({*values, *scales.get(hue, [])}) if pd.api.types.is_numeric_dtype(column) else None
+        styles[hue] = {}
+        for value in values:
+            if scale:
+                rank = scale.index(value)
+                style: Any = matplotlib.colormaps["viridis"](0.85 * rank / max(len(scale) - 1, 1)), _MARKERS[rank % 9]
+            elif value in _OPERATIONS:
+                style = _OPERATIONS[value], _MARKERS[list(_OPERATIONS).index(value)]
+            else:
+                style = next(greys if str(value).startswith(_CONTROLS) else spare)
+            styles[hue][value] = style
+    return styles
+
+
+def _panels(plots: list[Plot]) -> tuple[list[tuple[int, Plot, pd.DataFrame, str]], int]:
+    """Each panel's place in a grid, and the grid's width. A plot with several panels begins a row."""
+    split = []
+    for plot in plots:
+        data = drawable(plot)
+        if plot.panel:
+            named = "" if plot.panel in ("op", "matrix") else f"{title_of(plot.panel)} "
+            parts = [
+                (data[data[plot.panel] == value], f"{named}{show(value)}") for value in categories(data[plot.panel])
+            ]
+            split.append([(plot, part, f"{plot.title} {name}".strip()) for part, name in parts])
+        else:
+            split.append([(plot, data, plot.title)])
+    widest, total = max(map(len, split)), sum(map(len, split))
+    width = total if total <= 4 else 3 if widest in (3, 5, 6) or (widest < 3 and total in (5, 6)) else 4
+    placed, place = [], 0
+    for panels in split:
+        if len(panels) > -place % width and len(panels) > 1:
+            place += -place % width
+        placed += [(place + i, *panel) for i, panel in enumerate(panels)]
+        place += len(panels)
+    return placed, width
+
+
+def _finish(ax: Axes, plot: Plot, title: str) -> None:
+    for name, axis, scale in ("x", ax.xaxis, ax.set_xscale), ("y", ax.yaxis, ax.set_yscale):
+        if isinstance(plot, Heat) or (name == "x" and isinstance(plot, Dots)):
+            continue
+        if name in plot.log:
+            scale("log")
+            low, high = axis.get_view_interval()
+            axis.set_major_locator(
+                LogLocator(subs=(1,) if high > 50 * low else (1, 2, 5), numticks=7)
+                if high > 5 * low
+                else MaxNLocator(4)
+            )
+            axis.set_minor_locator(NullLocator())
+        else:
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(FuncFormatter(lambda v, _: f"{v / 1000:g}k" if 1e4 <= abs(v) < 1e6 else f"{v:.7g}"))
+    if plot.level is not None:
+        ax.axhline(plot.level, color="#555555", linewidth=0.8, linestyle=":")
+    ax.set(xlabel=title_of(plot.x), ylabel=title_of(plot.y))
+    ax.yaxis.set_label_coords(-0.25 if not isinstance(plot, Heat) else -0.29, 0.5)
+    ax.set_title(textwrap.fill(title[:80], 42), fontsize=9, y=1.0)
+
+
+def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, bytes]:
+    """The figure as PNG and as PDF. Margins are fixed, since fitting them takes longer than drawing."""
+    styles, (panels, columns) = _styles(plots, scales), _panels(plots)
+    handles = [
+        Line2D([], [], color=colour, marker=marker, label=_legend_entry(hue, value))
+        for hue, found in styles.items()
+        if hue
+        for value, (colour, marker) in found.items()
+    ]
+    if any("never" in plot.data and plot.data["never"].any() for plot in plots if isinstance(plot, Dots)):
+        handles.append(
+            Line2D([], [], color="black", marker="x", linestyle="none", label="never: drawn at its last step")
+        )
+    longest = max((len(str(handle.get_label())) for handle in handles), default=0)
+    width = max(columns * _CELL[0], 0.075 * longest + 1)
+    across = max(1, min(len(handles), int(width / (0.07 * longest + 0.7))))
+    rows, (left, right, bottom, top) = panels[-1][0] // columns + 1, _MARGINS
+    height = rows * _CELL[1] + 0.2 * math.ceil(len(handles) / across) + 0.1
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # A user's label may hold a character that the font lacks.
+        canvas = Canvas(figsize=(width, height))
+        for place, plot, data, title in panels:
+            x, y = place % columns * _CELL[0] + left, (rows - 1 - place // columns) * _CELL[1] + bottom
+            size = (_CELL[0] - left - right) / width, (_CELL[1] - bottom - top) / height
+            ax = canvas.add_axes((x / width, y / height, *size))
+            ax.grid(alpha=0.2)
+            plot.draw(ax, data, styles[plot.hue])
+            _finish(ax, plot, title)
+        if handles:
+            canvas.legend(handles=handles, loc="upper center", ncols=across, frameon=False)
+        canvas.savefig(png := io.BytesIO(), format="png", dpi=100)
+        canvas.savefig(pdf := io.BytesIO(), format="pdf")
+    return png.getvalue(), pdf.getvalue()
+
+
+def _legend_entry(hue: str, value: object) -> str:
+    text = show(value) if isinstance(value, str) else f"{title_of(hue)} = {show(value)}"
+    return f" {text[:100]}"  # Matplotlib hides labels that begin with an underscore.

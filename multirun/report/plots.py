@@ -1,0 +1,152 @@
+"""Four general plots, from which every figure is built. Each takes a tidy table and the names of its columns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+
+from grokking.multirun.settings import show
+
+# A style for each value of `hue`: its colour and its marker.
+Styles = dict[Any, tuple[Any, str]]
+
+
+@dataclass
+class Plot:
+    """`hue` splits the data by colour, and `panel` into panels. Titles default to the columns' names."""
+
+    data: pd.DataFrame
+    x: str
+    y: str
+    hue: str | None = None
+    panel: str | None = None
+    log: str = ""  # The axes that are logarithmic: "x", "y" or "xy".
+    level: float | None = None  # A horizontal line to compare with.
+    title: str = ""
+
+    def groups(self, data: pd.DataFrame, styles: Styles) -> list[tuple[pd.DataFrame, Any, str]]:
+        if self.hue is None:
+            return [(data, *styles[None])]
+        return [(part, *styles[value]) for value in styles if len(part := data[data[self.hue] == value])]
+
+    def columns(self) -> list[str]:
+        """Those that the figure's CSV file holds."""
+        named = [value for value in vars(self).values() if isinstance(value, str) and value in self.data]
+        return list(dict.fromkeys([*(c for c in ("run", "seed", "never") if c in self.data), *named]))
+
+    def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
+        raise NotImplementedError
+
+
+@dataclass
+class Lines(Plot):
+    """A line for each run. With `band`, also their median and range, for as long as all of them last."""
+
+    band: bool = False
+    mark: str | None = None  # A column of x values, at which each run's line gets a dot.
+    low: str | None = None
+    high: str | None = None
+    arrows: bool = False
+
+    def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
+        for part, colour, marker in self.groups(data, styles):
+            runs = [run for _, run in part.groupby("run", sort=False)]
+            banded = self.band and len(runs) > 1
+            for run in runs:
+                x, y = run[self.x].to_numpy(), run[self.y].to_numpy()
+                faint = {"linewidth": 0.6, "alpha": 0.45} if banded else {"linewidth": 1.2, "alpha": 0.9}
+                ax.plot(x, y, color=colour, marker=marker if self.arrows or len(x) == 1 else None, **faint)
+                if self.mark:
+                    at = x == run[self.mark].iloc[0]
+                    ax.plot(x[at], y[at], "o", color=colour, markersize=5, markeredgecolor="black", zorder=5)
+                if self.low and self.high:
+                    ax.fill_between(x, run[self.low], run[self.high], color=colour, alpha=0.25, linewidth=0)
+                for i in range(len(x) - 1 if self.arrows else 0):
+                    arrow = {"arrowstyle": "->", "color": colour, "shrinkB": 4}
+                    ax.annotate("", (x[i + 1], y[i + 1]), (x[i], y[i]), arrowprops=arrow)
+            if banded:
+                wide = part.pivot(index=self.x, columns="run", values=self.y).dropna()
+                ax.fill_between(wide.index, wide.min(axis=1), wide.max(axis=1), color=colour, alpha=0.2, linewidth=0)
+                ax.plot(wide.index, wide.median(axis=1), color=colour, linewidth=1.6)
+
+
+@dataclass
+class Dots(Plot):
+    """A dot for each run over categories or doses, with their median. A cross is a run that `never` got there."""
+
+    joined: bool = False
+
+    def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
+        order, groups = categories(self.data[self.x]), self.groups(data, styles)
+        for i, (part, colour, marker) in enumerate(groups):
+            x = part[self.x].map({value: n for n, value in enumerate(order)}).astype(float)
+            x += (i - (len(groups) - 1) / 2) * (0.3 if self.joined else 0.7) / len(groups) * (self.hue != self.x)
+            never = part["never"].astype(bool) if "never" in part else pd.Series(False, index=part.index)
+            ax.plot(x[~never], part[self.y][~never], marker, color=colour, markersize=3.5, alpha=0.7)
+            ax.plot(x[never], part[self.y][never], "x", color=colour, markersize=6)
+            middle = part[self.y].where(~never, np.inf).groupby(x).median().replace(np.inf, np.nan)
+            ax.plot(middle.index, middle, "_", color=colour, markersize=10, linestyle="-" if self.joined else "none")
+        _label(ax, order)
+        ax.set_xlim(-0.6, len(order) - 0.4)
+
+
+@dataclass
+class Scatter(Plot):
+    """Points, with lines y = scale·x^exponent to compare with, each under its label."""
+
+    laws: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
+        for part, colour, marker in self.groups(data, styles):
+            ax.plot(part[self.x], part[self.y], marker, color=colour, markersize=4, alpha=0.8)
+        x = np.linspace(data[self.x].min(), data[self.x].max(), 50)
+        for (label, (scale, exponent)), dash in zip(self.laws.items(), ["--", ":"], strict=False):
+            ax.plot(x, scale * x**exponent, dash, color="#555555", linewidth=1, label=label)
+        if self.laws:
+            ax.legend(frameon=False, fontsize=8)
+
+
+@dataclass
+class Heat(Plot):
+    """The median of `value` in each cell, which is also written there. Infinity reads as "never"."""
+
+    value: str = ""
+    mean: bool = False
+
+    def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
+        xs, ys = categories(data[self.x]), categories(data[self.y])
+        cells = data.groupby([self.y, self.x])[self.value].agg("mean" if self.mean else "median")
+        grid = cells.unstack().reindex(index=ys, columns=xs).to_numpy(dtype=float)
+        shown = np.ma.masked_invalid(grid)
+        wide = shown.count() and shown.min() > 0 and shown.max() > 20 * shown.min()
+        norm = LogNorm() if wide else Normalize(0, 1) if self.mean else Normalize()
+        ax.pcolormesh(
+            np.arange(len(xs) + 1) - 0.5, np.arange(len(ys) + 1) - 0.5, shown, cmap=colormaps["cividis"], norm=norm
+        )
+        for (row, column), cell in np.ndenumerate(grid):
+            text = "" if np.isnan(cell) else "never" if np.isinf(cell) else _brief(cell)
+            dark = np.isfinite(cell) and norm(cell) < 0.5
+            ax.text(column, row, text, ha="center", va="center", fontsize=7, color="white" if dark else "black")
+        _label(ax, xs)
+        ax.set_yticks(range(len(ys)), [show(y)[:14] for y in ys])
+        ax.grid(False)
+
+
+def categories(values: pd.Series) -> list[Any]:
+    """Numbers in their order; anything else as it first appears."""
+    found = list(values.dropna().unique())
+    return sorted(found) if pd.api.types.is_numeric_dtype(values) else found
+
+
+def _brief(value: float) -> str:
+    return f"{value / 1000:.0f}k" if abs(value) >= 10_000 else f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _label(ax: Axes, order: list[Any]) -> None:
+    labels = [show(value)[:18] for value in order]
+    slanted = len(labels) * max(map(len, labels), default=0) > 30
+    ax.set_xticks(range(len(order)), labels, rotation=30 * slanted, ha="right" if slanted else "center")

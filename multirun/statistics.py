@@ -1,0 +1,120 @@
+"""Statistics across runs. Each returns its interval, and none drops the runs that never grokked."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from grokking import events
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def __format__(self, spec: str) -> str:
+        value, low, high = (format(x, spec) if math.isfinite(x) else "never" if x > 0 else "–" for x in self)
+        return value if math.isnan(self.low) else f"{value} [{low}, {high}]"
+
+
+def mean(values: pd.Series, seeds: pd.Series) -> Estimate:
+    """With a 95% t interval over seeds. Runs of one seed share a split and initial weights, so count as one."""
+    each = pd.Series(np.asarray(values, dtype=float)).groupby(np.asarray(seeds)).mean().dropna()
+    if len(each) < 2:
+        return Estimate(float(each.mean()))
+    half = stats.t.ppf(0.975, len(each) - 1) * each.sem()
+    return Estimate(float(each.mean()), each.mean() - half, each.mean() + half)
+
+
+def median_step(steps: pd.Series, rng: np.random.Generator | None = None) -> Estimate:
+    """With a 95% bootstrap interval. A run that never reached the event counts as infinitely late."""
+    values = steps.fillna(np.inf).to_numpy(dtype=float)
+    if len(values) < 2:
+        return Estimate(float(np.median(values)))
+    medians = np.median((rng or np.random.default_rng(0)).choice(values, size=(10_000, len(values))), axis=1)
+    low, high = np.quantile(medians, [0.025, 0.975], method="inverted_cdf")
+    return Estimate(float(np.median(values)), float(low), float(high))
+
+
+def sign_test(leads: pd.Series) -> float:
+    """The one-sided p-value of so many positive leads. A run without a lead counts against."""
+    return float(stats.binomtest(int((leads > 0).sum()), len(leads), alternative="greater").pvalue)
+
+
+class PowerLaw(NamedTuple):
+    exponent: Estimate  # With the 95% interval of ordinary least squares.
+    error: float
+    r2: float
+    scale: float
+    used: int
+    dropped: int  # Runs with no positive value, whose logarithm does not exist.
+
+
+def power_law(x: pd.Series, y: pd.Series) -> PowerLaw:
+    usable = (x > 0) & (y > 0)
+    used, dropped = int(usable.sum()), int((~usable).sum())
+    if used < 3 or x[usable].nunique() < 2:
+        return PowerLaw(Estimate(math.nan), math.nan, math.nan, math.nan, used, dropped)
+    fit = stats.linregress(np.log(x[usable].astype(float)), np.log(y[usable].astype(float)))
+    half = stats.t.ppf(0.975, used - 2) * fit.stderr
+    exponent = Estimate(fit.slope, fit.slope - half, fit.slope + half)
+    return PowerLaw(exponent, fit.stderr, fit.rvalue**2, math.exp(fit.intercept), used, dropped)
+
+
+def exponent_over_rates(runs: pd.DataFrame, rng: np.random.Generator, draws: int = 300) -> Estimate:
+    """The lead's exponent, with an interval from resampling whole learning rates, which set t90."""
+    groups = [group[["t90", "lead"]].to_numpy(dtype=float) for _, group in runs.groupby("lr")]
+    samples = (np.concatenate([groups[i] for i in rng.choice(len(groups), len(groups))]) for _ in range(draws))
+    slopes = pd.Series([power_law(*map(pd.Series, sample.T)).exponent.value for sample in samples])
+    return Estimate(power_law(runs.t90, runs.lead).exponent.value, *slopes.quantile([0.025, 0.975]))
+
+
+def constant_onset_null(runs: pd.DataFrame) -> PowerLaw:
+    """The same fit if the onset knew nothing, and came at its median step in every run."""
+    return power_law(runs.t90, runs.t90 - runs.t_onset.median())
+
+
+def timing(history: Sequence[events.Record], floor: float = 20, column: str = "defect") -> dict[str, float]:
+    """One run's onset, lead and growth (Xu 2026, section 4.4), beside predictors that need no defect.
+
+    Those are memorisation, the training loss falling to a tenth, and the weight norm falling to half.
+    """
+    found, defects = events.find_events(history, 1, floor), events.curve(history, column)
+    t90, onset = found["t90"], events.onset(defects, floor)
+
+    def falls_to(name: str, share: float) -> int | None:
+        values = events.curve(history, name)
+        return next((step for step, value in values if value <= share * values[0][1]), None)
+
+    predictors = {"": onset, "_mem": found["t_mem"], "_loss": falls_to("train_loss", 0.1)}
+    predictors["_norm"] = falls_to("weight_norm", 0.5)
+    result: dict[str, float | None] = {"t90": t90, "t_mem": found["t_mem"], "t_onset": onset}
+    for suffix, step in predictors.items():
+        lead = None if t90 is None or step is None else t90 - step
+        result |= {f"alarm{suffix}": step, f"lead{suffix}": lead}
+        result[f"lead_fraction{suffix}"] = lead / t90 if lead is not None and t90 else None
+    if defects:
+        baseline, before = events.defect_baseline(defects), [v for step, v in defects if t90 is None or step < t90]
+        result |= {"defect_baseline": baseline, "defect_max": max(value for _, value in defects)}
+        result |= {"growth": max(value for _, value in defects) / baseline, "defect_last": defects[-1][1]}
+        result["growth_before_t90"] = max(before) / baseline if before else None
+    result["acc_at_onset"] = dict(events.curve(history, "test_acc")).get(onset or -1)
+    return {name: math.nan if value is None else float(value) for name, value in result.items()}
+
+
+def phase_points(steps: Sequence[int], t_mem: float, t90: float) -> dict[str, int]:
+    """The step nearest to each phase of the paper's portrait, the earlier on a tie.
+
+    The paper labels the points by their position in the list; here each keeps the name of its target.
+    """
+    last = max(steps)
+    targets = {"early": max(200, 0.05 * last), "memorization": t_mem, "spike": 0.85 * t90, "post-grok": t90 + 500}
+    return {
+        name: min(steps, key=lambda step: (abs(step - target), step))
+        for name, target in targets.items()
+        if not math.isnan(target)
+    }
