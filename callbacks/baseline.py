@@ -13,7 +13,7 @@ _TRAJECTORY = {"_target_": "grokking.callbacks.trajectory.TrajectoryProbe", "sna
 
 def baseline_config(config: Config, seed: int | None = None, until: int | None = None) -> Config:
     """The same run with no intervention, and with the whole model's trajectory recorded."""
-    baseline = copy.deepcopy(config) | {"intervention": {}, "lam": None, "analysis": {}, "early_stop": True}
+    baseline: Config = copy.deepcopy(config) | {"intervention": {}, "lam": None, "analysis": {}, "early_stop": True}
     baseline["branch"] = None
     trajectory = baseline["probe"].setdefault("trajectory", dict(_TRAJECTORY))
     trajectory["parameters"] = ["*"]

@@ -110,8 +110,8 @@ class DefectMonitor(L.Callback):
         if self.loss is None and not module.automatic_optimization:
             raise UserError("With manual optimisation, give DefectMonitor a function loss(module, batch).")
         self.place = torch.device("cpu") if module.device.type == "mps" else module.device
-        self.twin: Any = copy.deepcopy(module).to(self.place).double()
-        self.twin.log = self.twin.log_dict = lambda *_, **__: None
+        self.twin = copy.deepcopy(module).to(self.place).double()
+        vars(self.twin).update(dict.fromkeys(["log", "log_dict"], lambda *_, **__: None))
 
     def on_train_batch_end(
         self, trainer: L.Trainer, module: L.LightningModule, outputs: Any, batch: Any, batch_idx: int

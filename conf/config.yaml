@@ -55,5 +55,5 @@ compile: null
 out: runs
 checkpoint_seconds: 60
 stale: retrain
-grid: []
+grid: null
 score_seeds: []

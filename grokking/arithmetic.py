@@ -23,6 +23,11 @@ _SHOWN_HARMLESS = {
     "table": None,
 }
 _SHOWN_PARTS = {
+    "init_scale": 1.0,
+    "label_noise": 0.0,
+    "sampling": "replacement",
+    "warmup": 0,
+    "loss": "plain",
     "model": {
         "_target_": "grokking.models.encoder.Encoder",
         "width": 128,

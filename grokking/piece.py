@@ -37,7 +37,8 @@ class Step:
         return self.network.layout.flat(named)
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     index: Int[Tensor, " B"]  # Into the task's examples.
     tokens: Int[Tensor, "B L"]
     labels: Int[Tensor, " B"]
@@ -141,6 +142,9 @@ class Hooks(Piece):
 
     def due(self, t: int) -> bool:
         return t in self.window
+
+    def pauses_after(self, t: int) -> bool:
+        return self.defines("between") and self.due(t)
 
     def report(self) -> Tensors:
         """Scalars to write into each record."""

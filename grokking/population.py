@@ -65,10 +65,20 @@ class Population(L.LightningModule):
     def training_step(self, batch: int) -> None:
         with torch.no_grad(), tensor_cores(self.toolkit.arithmetic.products == "tf32"):
             for _ in range(self._stretch()):
-                self._advance()
-                self.step += 1
+                self.advance()
         for run in self.live:
             run.step = self.step
+
+    def advance(self) -> None:
+        """One step of every live run."""
+        if self._replay is not None:
+            self._replay()
+        else:
+            seed = torch.default_generator.manual_seed if self.place.type == "cpu" else torch.manual_seed
+            for run in self.live:
+                seed(randomness.key(run.seed, "step", self.step))  # For dropout, and for hooks that draw.
+                self._steps[id(run)](run.state)
+        self.step += 1
 
     def rows(self, runs: Sequence[Run]) -> Rows:
         """A copy of these runs' weights as they are now."""
@@ -145,11 +155,3 @@ class Population(L.LightningModule):
                 step(state, stacked=True)
 
             return record_cuda_graph(advance, list(state.values())) if self.place.type == "cuda" else advance
-
-    def _advance(self) -> None:
-        if self._replay is not None:
-            return self._replay()
-        seed = torch.default_generator.manual_seed if self.place.type == "cpu" else torch.manual_seed
-        for run in self.live:
-            seed(randomness.key(run.seed, "step", self.step))  # For dropout, and for hooks that draw.
-            self._steps[id(run)](run.state)

@@ -8,7 +8,7 @@ from grokking import cli, report, train
 from grokking.errors import UserError, nearest
 
 GRIDS = {
-    "reduced": [f"reduced_{name}" for name in ("fast", "fourier", "interventions", "controls", "lr")],
+    "reduced": [f"reduced_{name}" for name in ("fast", "fourier", "tuned_adamw", "interventions", "controls", "lr")],
     "full": [
         *("time", "geo42", "ctrl", "proj", "kick", "variants", "geo", "controls", "pca", "phase", "lr"),
         *("stage1", "stage2", "stage3", "tuned_adamw", "stage4", "slow", "slow_pca"),

@@ -128,7 +128,7 @@ def _concatenate(texts: dict[str, str], least: list[str]) -> pd.DataFrame:
             alike[header][run] = body
     frames = []
     for header, bodies in alike.items():
-        frame = pd.read_csv(io.StringIO(f"{header}\n" + "".join(bodies.values())), float_precision="round_trip")
+        frame = pd.read_csv(io.StringIO(f"{header}\n" + "".join(bodies.values())))
         frame.insert(0, "run", pd.Index(list(bodies)).repeat([body.count("\n") for body in bodies.values()]))
         frames.append(frame)
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["run", *least])

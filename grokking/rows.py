@@ -59,7 +59,8 @@ class Rows:
         for i, run in enumerate(self.runs):
             operation[i, : len(run.task.operation)] = run.task.operation
         training, names = position < self.stack("train_size").cpu()[:, None], self.runs[0].task.operations
-        metrics, by_operation = {}, {}
+        metrics: Tensors = {}
+        by_operation: Tensors = {}
         for split, member in ("train", training), ("test", ~training & (operation >= 0)):
             metrics[f"{split}_loss"] = loss.double().where(member, 0).sum(dim=1) / member.sum(dim=1)
             metrics[f"{split}_acc"] = _accuracy(correct, member)

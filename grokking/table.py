@@ -6,9 +6,10 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
+from grokking.config import Config
 from grokking.errors import UserError
 
 MAX_SYMBOLS, MAX_BYTES = 2000, 100_000_000
@@ -44,6 +45,15 @@ class Table:
         return hashlib.sha256(self.text.encode()).hexdigest()[:16]
 
 
+def with_table(config: Config) -> tuple[Config, Table | None]:
+    """The config's table, if it names one, and the config with the keys that follow from it."""
+    if not config["table"]:
+        return config, None
+    path = Path(config["table"]).expanduser()
+    table = read_table(path)
+    return config | {"op": path.name, "p": len(table.operands), "skip_zero": False}, table
+
+
 def read_table(path: Path) -> Table:
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -57,6 +67,7 @@ def read_table(path: Path) -> Table:
         raise UserError(f"table={path}: {error}") from None
 
 
+@lru_cache(maxsize=4)
 def parse_table(text: str) -> Table:
     rows, columns = _find_columns(text)
     seen: dict[tuple[str, str], tuple[int, str]] = {}

@@ -54,7 +54,7 @@ class Trajectory:
             data |= {"basis": ended._basis(), "until": torch.tensor(step)}
         for name, block in self.layout.matrices.items():
             data[f"size/{name}"] = torch.tensor(block.span.stop - block.span.start)
-        return named | {"step": ended.memory["step"]}, data | ended._grams()
+        return named | {"step": ended.memory["step"]}, ended._grams() | data
 
     def release(self) -> None:
         """Forget the snapshots, once they are in a file from which `restore` can take them."""

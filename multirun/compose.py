@@ -142,8 +142,8 @@ class _Composer:
             reason = " ".join(str(error).split("Config search path")[0].split()).replace(path, "")
             raise UserError(f"The config cannot be composed: {reason or error.__cause__}") from None
         except Exception:
-            for error in self.broken.values():
-                raise error from None
+            for unreadable in self.broken.values():
+                raise unreadable from None
             raise
         config: Any = OmegaConf.to_container(composed)
         settings = config.pop("hydra")
@@ -155,7 +155,7 @@ class _Composer:
                     f"or under `defaults` as `- override /{group}: {config[group]}`."
                 )
         _refuse_hydra_settings(self.staging, chosen.get("experiment"))
-        grid = config["grid"] if isinstance(config["grid"], list) else [config["grid"]]
+        grid = config["grid"] if isinstance(config["grid"], list) else [config["grid"] or {}]
         swept = settings["sweeper"].get("params") or {}
         config["grid"] = [parse_block(block) | swept for block in grid or [{}]]
         return config | {"setup": chosen["setup"]}, settings["launcher"]
@@ -234,7 +234,7 @@ def _unused(key: str, config: Config) -> UserError:
 
 def _refuse_hydra_settings(staging: Path, experiment: str | None) -> None:
     path = staging / "experiment" / f"{experiment}.yaml"
-    settings = OmegaConf.select(OmegaConf.load(path), "hydra") if path.exists() else None
+    settings: Any = OmegaConf.select(OmegaConf.load(path), "hydra") if path.exists() else None
     for key in settings or {}:
         if key not in ("mode", "launcher", "sweeper") or (key == "sweeper" and set(settings[key]) - {"params"}):
             raise UserError(f"hydra.{key} in the experiment {experiment} would have no effect. Remove it.")

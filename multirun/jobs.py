@@ -132,7 +132,7 @@ class Job:
     def is_done(self, summary: Summary | None) -> bool:
         if summary is None or summary["status"] not in FINISHED or self.staleness(summary):
             return False
-        budget = (self.config[key] for key in ("steps", "early_stop", "tail"))
+        budget = self.config["steps"], self.config["early_stop"], self.config["tail"]
         return bool(summary["status"] == "diverged" or summary["steps"] >= events.last_step(*budget, summary["t_stop"]))
 
     def absorb(self, twin: "Job") -> None:

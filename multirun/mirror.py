@@ -197,7 +197,7 @@ class Mirror:
         )
         run.define_metric("step")
         run.define_metric("*", step_metric="step")
-        return _Open(run, note, run.starting_step - 1 if online else -1)
+        return _Open(run, note, run.step - 1 if online else -1)
 
     def _log(self, followed: _Open, records: list[Record], most: int, keep: set[int]) -> None:
         for record in thin([r for r in records if r["step"] > followed.last_step], most, keep):

@@ -1,7 +1,5 @@
 """Turn configs into jobs, and find every fault that can be found before anything trains."""
 
-import functools
-from pathlib import Path
 
 import torch
 
@@ -12,9 +10,9 @@ from grokking.config import Config
 from grokking.errors import UserError
 from grokking.multirun.jobs import Job, complete, digest
 from grokking.network import build_model, constants
-from grokking.piece import Optimizer
+from grokking.piece import Optimizer, Piece
 from grokking.run import Run, build_interventions
-from grokking.table import read_table
+from grokking.table import with_table
 from grokking.tasks import Task, build_task
 
 MAX_PARAMETERS = 200_000_000
@@ -31,15 +29,12 @@ def plan(configs: list[Config]) -> list[Job]:
 class Planner:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
-        self.read_table = functools.cache(read_table)
         self.tasks: dict[str, Task] = {}
         self.models: dict[str, tuple[int, bool]] = {}
         self.checked: set[str] = set()
 
     def add(self, config: Config) -> Job:
-        table = self.read_table(Path(config["table"]).expanduser()) if config["table"] else None
-        if table:
-            config = config | {"op": Path(config["table"]).name, "p": len(table.operands), "skip_zero": False}
+        config, table = with_table(config)
         job = Job(complete(config), table)
         for piece in self._interventions(job.config):
             job.copies += piece.copies
@@ -80,7 +75,8 @@ class Planner:
         ) not in self.checked:
             self.checked.add(options)
             run = Run(config, job.table)
-            for part in (*run.pieces().values(), *build_probes(config)):
+            parts: list[Piece | Probe] = [*run.pieces().values(), *build_probes(config)]
+            for part in parts:
                 part.check(run)
             if config["branch"]:
                 checkpoint.check_branch(run)

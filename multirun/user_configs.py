@@ -38,7 +38,8 @@ def stage(source: Path, target: Path) -> dict[Path, UserError]:
             try:
                 copy.write_text(_with_package(path, group), encoding="utf-8")
             except UserError as error:
-                broken[shutil.copy(path, copy)] = error
+                shutil.copy(path, copy)
+                broken[copy] = error
     return broken
 
 

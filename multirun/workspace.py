@@ -30,10 +30,10 @@ def build_workspace(entity: str, project: str, only: dict[str, object]) -> works
         for name, metrics in _CURVES.items()
     ]
     bars = [panels.BarPlot(title=event, metrics=[event], groupby_aggfunc="median") for event in EVENTS]
-    sections.append(workspaces.Section(name="Events", is_open=True, panels=bars))
+    sections.append(workspaces.Section(name="Events", is_open=True, panels=[*bars]))
     runs = workspaces.RunsetSettings(
         groupby=[workspaces.Config("setting")],
-        filters=[workspaces.Config(key) == value for key, value in only.items()],
+        filters=workspaces.And(*(workspaces.Config(key) == value for key, value in only.items())) if only else "",
         pinned_columns=[f"config:{key}.value" for key in AXES],
     )
     settings = workspaces.WorkspaceSettings(x_axis="step", max_runs=50)

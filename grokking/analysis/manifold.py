@@ -95,7 +95,7 @@ class _Study:
         subspace = leading_directions(trained, self.bases[best], self.options.modes)
         direction = difference[self.train].mean(dim=0)
 
-        rows: list[tuple[str, str, Any, Any]] = []
+        rows: list[tuple[Any, ...]] = []
         for name, waves in self.bases.items():
             rows.append(("dim_energy", name, self._energy(dim, waves), self._energy_in_random_bases(dim)))
             rows.append(

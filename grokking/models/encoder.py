@@ -50,16 +50,14 @@ class Encoder(nn.Module):
         layers: list[Any] = list(self.encoder.layers)
         for layer in layers:
             attention, kept = layer.self_attn, 1 if layer is layers[-1] else 2  # Only position 0 is read out.
+            (w_q, w_k, w_v), (b_q, _, b_v) = attention.in_proj_weight.chunk(3), attention.in_proj_bias.chunk(3)
+            bias = torch.cat([b_q, torch.zeros_like(b_q), b_v])  # The keys' bias cancels in the softmax.
             if layer is layers[0]:  # Only 2p distinct inputs exist: project those, then look up.
-                projected = F.linear(layer.norm1(table), attention.in_proj_weight, attention.in_proj_bias)
+                projected = F.linear(layer.norm1(table), attention.in_proj_weight, bias)
                 q, k, v = look_up(projected, rows).chunk(3, dim=-1)
                 q, key_gap = q[:kept], k[0] - k[1]
             else:
                 normed = layer.norm1(x)
-                (w_q, w_k, w_v), (b_q, _, b_v) = (
-                    attention.in_proj_weight.chunk(3),
-                    attention.in_proj_bias.chunk(3),
-                )
                 q, v = F.linear(normed[:kept], w_q, b_q), F.linear(normed, w_v, b_v)
                 key_gap = F.linear(normed[0] - normed[1], w_k)
             # A softmax over two keys is a sigmoid of their difference.

@@ -1,5 +1,7 @@
 """The tables and figures of the Fourier study, drawn from our runs."""
 
+from typing import Any
+
 import pandas as pd
 
 from grokking.multirun import statistics
@@ -25,13 +27,13 @@ _STAGE_1 = {
     "fourier_ablation_loss": ("points lost to Fourier ablation", "random subspaces", "97.3", ""),
     "dim_ablation_loss": ("points lost to DiM ablation", "random directions", "0.03", ""),
 }
-_STAGE_2 = {
+_STAGE_2: dict[str, list[object]] = {
     "none": ["stalled", 9361, 5290, 2156, 1416],
     "frequency_ordered": [29819, 10117, 10094, 10050, 10055],
     "relevant_first": [12559, 12811, 11027, 15546, 10059],
     "small_p": [37963, 35930, 15852, 15658, 15246],
 }
-_STAGE_3 = {
+_STAGE_3: dict[str, list[object]] = {
     "add": ["stalled", 1416, "stalled", "stalled", "stalled", "stalled"],
     "mul": ["stalled", "stalled", 23217, "", "stalled", 41688],
     "max": [50, 52, 52, "", 209, 2092],
@@ -45,7 +47,7 @@ _STAGE_4 = {
 }
 
 
-def stage_1(study: Study, table: str, p: object = None, **equal: object) -> pd.DataFrame:
+def stage_1(study: Study, table: str, p: Any = None, **equal: object) -> pd.DataFrame:
     runs = study.select("fourier", having=table, **({} if p is None else {"p": p}))
     return study.rows(table, runs, "p", **equal)
 
@@ -150,7 +152,8 @@ def table_2(study: Study) -> pd.DataFrame:
 
 @FIGURES.add("fourier-3", "Stage 2. The Fourier penalty", "stage2")
 def figure_3(study: Study) -> list[Plot]:
-    """Addition: accuracy and energy at each λ without a curriculum, and median t95 with each; then λ = 10 in each basis."""
+    """Addition: accuracy and energy at each λ without a curriculum, and median t95 with each; then each basis
+    at λ = 10."""
     runs = stage_2(study)
     plain = runs[runs.curriculum == "none"]
     curves = study.curves(plain).drop(columns="lam").merge(plain[["run", "lam"]])

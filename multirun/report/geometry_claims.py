@@ -135,7 +135,8 @@ def growth(study: Study) -> Finding:
     shows only in hindsight, which the control checks."""
     runs, others = data.timed(study), data.timed(study, OTHER_OPS)
     ours = f"at least {runs.growth.min():,.0f} times, against at most {others.growth.max():,.0f}"
-    before = f"before t90, grokking runs grow {runs.growth_before_t90.min():,.0f} to {runs.growth_before_t90.max():,.0f} times"
+    early = runs.growth_before_t90
+    before = f"before t90, grokking runs grow {early.min():,.0f} to {early.max():,.0f} times"
     return Finding(pd.concat([runs, others]), ours, runs.growth.min() > others.growth.max(), before)
 
 

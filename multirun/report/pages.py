@@ -7,11 +7,18 @@ import pandas as pd
 
 from grokking.events import EVENTS
 from grokking.multirun import settings
-from grokking.multirun.report.build import Report, fill, write_csv
+from grokking.multirun.report.build import Report, Section, fill, write_csv
 from grokking.multirun.report.figure import Figure
 from grokking.store import write_atomically
 
-_MAIN = ("geometry-table-1", "geometry-nulls", "geometry-6", "geometry-7", "geometry-forms", "geometry-11")
+_MAIN: tuple[str, ...] = (
+    "geometry-table-1",
+    "geometry-nulls",
+    "geometry-6",
+    "geometry-7",
+    "geometry-forms",
+    "geometry-11",
+)
 _MAIN += (
     "geometry-15",
     "geometry-16",
@@ -41,7 +48,7 @@ def write_pages(report: Report, docs: Path) -> list[Path]:
     return [_write(report, docs, name, figures, studies) for name, figures in contents.items() if figures]
 
 
-def _write(report: Report, docs: Path, name: str, figures: list[Figure], studies: list[object]) -> Path:
+def _write(report: Report, docs: Path, name: str, figures: list[Figure], studies: list[Section]) -> Path:
     folder, runs = docs / name, report.results.runs
     folder.mkdir(parents=True, exist_ok=True)
     for figure in figures:

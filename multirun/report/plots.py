@@ -58,7 +58,7 @@ class Lines(Plot):
             banded = self.band and len(runs) > 1
             for run in runs:
                 x, y = run[self.x].to_numpy(), run[self.y].to_numpy()
-                faint = {"linewidth": 0.6, "alpha": 0.45} if banded else {"linewidth": 1.2, "alpha": 0.9}
+                faint: Any = {"linewidth": 0.6, "alpha": 0.45} if banded else {"linewidth": 1.2, "alpha": 0.9}
                 ax.plot(x, y, color=colour, marker=marker if self.arrows or len(x) == 1 else None, **faint)
                 if self.mark:
                     at = x == run[self.mark].iloc[0]

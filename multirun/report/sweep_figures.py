@@ -15,7 +15,15 @@ from grokking.multirun.report.study import MissingRunsError, Study, outcome
 _PER_FIGURE, _MOST_DIAGRAMS, _MOST_PANELS = 8, 6, 8
 # The main columns, and whether their axis is logarithmic. A user's own columns follow them.
 _CURVES = {"train_acc": False, "test_acc": False, "defect": True, "fourier_energy": False}
-_EXTRAS = ("train_loss", "test_loss", "defect_p", "commutator_norm", "grad_norm", "attention_fraction", "weight_norm")
+_EXTRAS: tuple[str, ...] = (
+    "train_loss",
+    "test_loss",
+    "defect_p",
+    "commutator_norm",
+    "grad_norm",
+    "attention_fraction",
+    "weight_norm",
+)
 _EXTRAS += ("norm_", "key_frequency_", "train_acc_", "llc_spread", "alignment_null", "fourier_energy_dlog")
 _NOT_METRICS = {"run", "step", "setup", "op", "lr", "wd", "lam", "seed", "intervention", "setting"}
 

@@ -4,6 +4,7 @@ import io
 
 from PIL import Image
 
+from grokking.config import Config
 from grokking.multirun.mirror import LEAN, choose_mode, logged_settings, upload_command
 from grokking.multirun.report.build import Report
 
@@ -14,7 +15,7 @@ def upload(report: Report) -> str:
 
     settings = logged_settings(report.out)
     mode = choose_mode(settings.pop("mode"))
-    options = {"name": "report", "job_type": "report", "dir": report.out, "mode": mode, "reinit": "create_new"}
+    options: Config = {"name": "report", "job_type": "report", "dir": report.out, "mode": mode, "reinit": "create_new"}
     with wandb.init(**settings, **options, settings=wandb.Settings(**LEAN)) as run:
         tables = {"overview": report.overview, "verdicts": report.verdicts()}
         tables |= {figure.name: figure.table for figure in report.figures if figure.table is not None}

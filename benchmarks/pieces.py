@@ -1,0 +1,101 @@
+"""What each piece costs, in milliseconds of one core, on set-ups and sizes small and large.
+
+    python benchmarks/pieces.py [sizes|interventions|probes ...] [KEY=VALUE ...]
+
+Interventions are timed through the training step and probes through `measure`, with the overrides given.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+
+from grokking import arithmetic
+from grokking.callbacks.probe import build_probes
+from grokking.multirun.compose import compose
+from grokking.multirun.jobs import complete
+from grokking.multirun.user_configs import choices
+from grokking.multirun.work import working_conditions
+from grokking.population import Population, Toolkit
+from grokking.run import Run
+
+SIZES = ["p=97", "p=23", "p=251", "model.width=64", "model.width=512", "model.layers=3"]
+SIZES += [f"setup={name}" for name in ("fourier", "multi_op", "benchmark", "power", "parity")]
+# Active from the start, and without a baseline, which changes no cost.
+AT_ONCE = {
+    "project": "intervention.project.start=0 intervention.project.basis=random_blocks",
+    "kick": "intervention.kick.start=0 intervention.kick.orthogonal=false",
+}
+
+
+def milliseconds(call: Callable[[], object], least: int = 1) -> float:
+    call()
+    began, count = time.thread_time(), 0
+    while count < least or time.thread_time() - began < 0.3:
+        call()
+        count += 1
+    return (time.thread_time() - began) / count * 1000
+
+
+def population(overrides: list[str]) -> Population:
+    (config,) = compose(overrides).configs
+    run, cpu = Run(complete(config)), torch.device("cpu")
+    run.start()
+    return Population([run], Toolkit(run, arithmetic.choose(run.config, cpu)), cpu)
+
+
+def step_time(trained: Population, steps: int = 1) -> float:
+    def step() -> None:
+        trained.advance()
+        for piece in trained.live[0].interventions:
+            if piece.pauses_after(trained.step):
+                piece.pause(trained.rows(trained.live))  # type: ignore[attr-defined]
+
+    return milliseconds(step, steps)
+
+
+def sizes(base: list[str]) -> None:
+    print("| Size | Step | Evaluation | Defect |\n| --- | --- | --- | --- |")
+    for size in SIZES:
+        trained = population([*base, size])
+        rows = trained.rows(trained.live)
+        times = [
+            step_time(trained),
+            milliseconds(rows.evaluate),
+            milliseconds(lambda r=rows: r.commutators("", 5, 1e-3)),
+        ]  # type: ignore[misc]
+        print(f"| `{size}` | {' | '.join(f'{ms:.3g}' if ms < 100 else f'{ms:.0f}' for ms in times)} |", flush=True)
+
+
+def interventions(base: list[str]) -> None:
+    pieces = ["intervention=none", *(f"intervention={name}" for name in choices("intervention"))]
+    pieces += ["intervention=egd intervention.egd.rank=36", "curriculum=frequency_ordered", "curriculum=relevant_first"]
+    print("| Piece | Step |\n| --- | --- |")
+    for piece in [*pieces, *(f"optimizer={name}" for name in ("adam", "sgd", "lion", "muon"))]:
+        extra = AT_ONCE.get(piece.partition("=")[2], "")
+        print(f"| `{piece}` | {step_time(population([*base, *f'{piece} {extra}'.split()]), 50):.1f} |", flush=True)
+
+
+def probes(base: list[str]) -> None:
+    names = [name for name in choices("probe") if name not in ("trajectory", "checkpoints")]
+    trained = population([*base, f"probe=[{','.join(names)}]", "eval_every=10"])
+    print("| Probe | Measurement |\n| --- | --- |")
+    for probe in build_probes(trained.live[0].config):
+        probe.watch(trained.rows(trained.live))
+        for _ in range(10):
+            trained.advance()
+        print(
+            f"| `{probe.name}` | {milliseconds(lambda p=probe: p.measure(trained.rows(trained.live))):.1f} |",
+            flush=True,
+        )  # type: ignore[misc]
+
+
+if __name__ == "__main__":
+    overrides = [word for word in sys.argv[1:] if "=" in word]
+    tables = {table.__name__: table for table in (sizes, interventions, probes)}
+    notes: list[str] = []
+    with working_conditions(notes), torch.no_grad():
+        for name in [word for word in sys.argv[1:] if "=" not in word] or tables:
+            tables[name](overrides)
+            print(*notes, sep="\n")

@@ -1,0 +1,3 @@
+_target_: shrink.Shrink
+rate: 0.05
+every: 100

@@ -1,0 +1,2 @@
+_target_: bilinear.Bilinear
+width: 128

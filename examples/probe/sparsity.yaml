@@ -1,0 +1,2 @@
+_target_: sparsity.Sparsity
+threshold: 0.01

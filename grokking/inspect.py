@@ -1,0 +1,51 @@
+"""`python -m grokking.inspect op=…`: does the training split have a group's structure?"""
+
+import argparse
+import re
+import zlib
+from pathlib import Path
+
+from grokking import cli
+from grokking.errors import UserError
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "python -m grokking.inspect",
+        description="Search a task's training examples for characters, as intervention=discover does.",
+        epilog="example: python -m grokking.inspect op=add,x3_xy p=59 train_frac=0.3",
+    )
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for grokking.train")
+    parser.add_argument("-cd", "--config-dir", type=Path, help="also look here for configs")
+    options = parser.parse_intermixed_args(arguments)
+
+    from grokking.multirun.compose import compose
+
+    configs = compose(["intervention=discover", *options.overrides], options.config_dir).configs
+
+    from grokking.structure import discover_structures
+    from grokking.table import with_table
+    from grokking.tasks import build_task
+
+    for config, table in map(with_table, configs):
+        task, keep = build_task(config, table), config["intervention"]["discover"]["characters"]
+        for name, structure in zip(task.operations, discover_structures(task, keep, config["seed"]), strict=True):
+            title = f"op={name} p={task.p} train_frac={config['train_frac']:g} seed={config['seed']}"
+            print(f"{title}: {structure.describe()}", flush=True)
+
+            from grokking.multirun.characters_figure import draw
+
+            stem = re.sub(r"[^\w.+-]+", "_", title)[:100]
+            path = (
+                Path(config["out"]).expanduser() / "figures" / f"characters-{stem}-{zlib.crc32(title.encode()):08x}.png"
+            )
+            try:
+                draw(structure, title, path)
+            except OSError as error:
+                raise UserError(f"{path} cannot be written: {error.strerror}.") from None
+            print(f"  Figure: {path}")
+    return 0
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,45 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from grokking.multirun.compose import compose
+from grokking.multirun.jobs import complete
+from grokking.run import Run
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ["--config-dir", str(ROOT / "examples")]
+PARTS = ["--config-dir", str(ROOT / "tests" / "parts")]
+TOY = {"p": 13, "model.width": 8, "model.hidden": 16, "steps": 20, "eval_every": 10, "batch_size": 32, "probe": []}
+CHEAP_DEFECT = ["probe.defect.samples=1", "probe.defect.batch_size=16"]
+
+
+def merged(*overrides):
+    """The toy settings under the overrides. The last value of a key counts, and `key=DEFAULT` drops it."""
+    values = TOY | dict(override.split("=", 1) for override in overrides)
+    return [f"{key}={value}" for key, value in values.items() if value != "DEFAULT"]
+
+
+def config(*overrides):
+    (found,) = compose(list(overrides)).configs
+    return complete(found)
+
+
+def started(*overrides):
+    run = Run(config(*overrides))
+    run.start()
+    return run
+
+
+def folder(results, query=None):
+    (name,) = (results.runs.query(query) if query else results.runs).run
+    return results.folders[name]
+
+
+def weights(results, query=None):
+    return torch.cat([value.flatten() for _, value in sorted(folder(results, query).read("weights").items())])
+
+
+def command(module, *arguments, **options):
+    return subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, text=True, **options)
