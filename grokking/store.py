@@ -24,13 +24,15 @@ FINISHED = ("grokked", "stalled", "diverged")
 Summary = dict[str, Any]
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str, durable: bool = True) -> None:
+    """The file is always whole. A `durable` one also survives a power cut."""
     scratch = path.with_name(f".{path.name}.part")
     try:
         with scratch.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
         scratch.unlink(missing_ok=True)

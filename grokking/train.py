@@ -32,6 +32,10 @@ def main(arguments: list[str]) -> int:
     if request.launcher.get("workers", 0) != 0:
         startup.warm_up()
 
+    from grokking.multirun.jobs import complete
+
+    complete(request.configs[0])  # Most mistakes show here, before the slowest imports.
+
     from grokking.multirun import launcher, tuning
 
     return (tuning.tune_and_score if request.configs[0]["score_seeds"] else launcher.launch)(request)

@@ -155,7 +155,9 @@ class Mirror:
             self._log(followed, records, most, keep={0, *(summary[event] for event in EVENTS)})
             followed.run.summary.update({key: summary[key] for key in ("status", "steps", *EVENTS)})
             followed.run.finish()
-            write_atomically(self._note_path(job), json.dumps(followed.note | {"steps": summary["steps"]}))
+            write_atomically(
+                self._note_path(job), json.dumps(followed.note | {"steps": summary["steps"]}), durable=False
+            )
 
     def _note_path(self, job: Job) -> Path:
         return self.out / "wandb" / "logged" / f"{job.name}.json"
@@ -180,7 +182,7 @@ class Mirror:
                 shutil.rmtree(piece)
         note |= {"begun": True, "steps": None, "settings": self.settings | {"group": self.group}}
         self._note_path(job).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._note_path(job), json.dumps(note))
+        write_atomically(self._note_path(job), json.dumps(note), durable=False)
         online: Any = self.mode == "online"
         run = wandb.init(
             project=self.settings["project"],

@@ -1,6 +1,5 @@
 """Turn configs into jobs, and find every fault that can be found before anything trains."""
 
-
 import torch
 
 from grokking import checkpoint, targets

@@ -1,6 +1,10 @@
 """Start worker processes without paying for their imports twice."""
 
+import atexit
+import contextlib
 import multiprocessing
+import os
+import signal
 from typing import Any
 
 
@@ -19,3 +23,10 @@ def warm_up() -> None:
         from multiprocessing import forkserver
 
         forkserver.ensure_running()
+        atexit.register(_stop, forkserver._forkserver)
+
+
+def _stop(server: Any) -> None:
+    """A server that is still importing would outlive a command that has been refused."""
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(server._forkserver_pid, signal.SIGTERM)

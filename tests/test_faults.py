@@ -124,7 +124,7 @@ def test_a_run_folder_cannot_execute_code(train, tmp_path, capsys):
     summary = stored.summary()
     summary["config"]["model"] = {"_target_": "os.system", "command": f"touch {tmp_path / 'owned'}"}
     (stored.path / "summary.json").write_text(json.dumps(summary))
-    with pytest.raises(UserError, match="names the model os.system"):
+    with pytest.raises(UserError, match=r"names the model os\.system"):
         grokking.load(tmp_path / "runs").model(stored.path.name)
     assert analyse.main([str(stored.path), "commutators"]) == 1
     assert not (tmp_path / "owned").exists()

@@ -126,7 +126,8 @@ def test_stage_one_and_progress_measures_from_a_grokked_runs_folder(train, tmp_p
     assert results.table("activation_addition").query("multiple == 0").test_acc.nunique() == 1
     measures = results.table("probe_progress")
     assert (
-        measures.restricted_loss.iloc[-1] < 0.1 and measures.excluded_loss.iloc[-1] > 2 * measures.excluded_loss.min()
+        measures.restricted_loss.iloc[-1] < 0.1
+        and measures.excluded_loss.iloc[-1] > math.log(23) > measures.excluded_loss.min()
     )
 
 

@@ -200,7 +200,7 @@ def test_analyses_of_a_stored_run(train):
     )
     for window, count in ("run", 6), ("first 30", 4):
         singular = torch.linalg.svdvals(weights[:count] - weights[:count].mean(0))
-        row = results.table("pca").query("matrix == 'L1.W_V' and window == @window")
+        row = results.table("pca").query(f"matrix == 'L1.W_V' and window == '{window}'")
         assert row.pc1.item() == pytest.approx(float(100 * singular[0] ** 2 / singular.square().sum()))
     assert results.table("commutators").defect.tolist() == pytest.approx(results.metrics.defect.tolist(), rel=1e-6)
     projection = results.table("projection").query("basis == 'trajectory'")

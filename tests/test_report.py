@@ -34,6 +34,7 @@ def invent(out, *overrides, t90=3000, onset=2000):
         }
         for t in steps
     ]
+    history = [record | {"alignment_ratio": 1.5, "alignment_null": 1} for record in history]
     found = events.find_events(history, 0.98, 20)
     run = Folder(out / "-".join(overrides))
     run.write_summary(
@@ -59,6 +60,16 @@ def test_verdicts_follow_the_runs(tmp_path):
     invent(tmp_path, "op=x3_xy")
     found = verdicts(tmp_path)
     assert (found["Four operations grok at lr 1e-3"], found["Two operations do not grok"]) == ("fails", "fails")
+
+
+def test_figures_and_claims_over_learning_rates(tmp_path):
+    for lr, t90 in (1e-3, 2500), (4e-4, 7000), (6e-4, 4400):
+        invent(tmp_path, f"lr={lr}", t90=t90)
+    found, made = verdicts(tmp_path), build.Report(tmp_path, [])
+    assert found["The time to grok goes as 1 / lr"] == "replicates"
+    assert found["The warning comes relatively earlier at lower rates"] == "artefact"
+    made.write()
+    assert {f"geometry-{n}" for n in range(9, 14)} <= made.images.keys()
 
 
 def test_a_claim_whose_control_is_missing_is_not_judged():
@@ -143,7 +154,15 @@ def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
     made.write()
     missing = {figure.name for section in made.sections for figure in section.figures if figure.missing}
     # These need a run that really groks, or one of 3,200 steps.
-    assert missing <= {"fourier-table-1", "fourier-1", "fourier-2", "geometry-nulls", "geometry-11"}
+    assert missing <= {
+        "fourier-table-1",
+        "fourier-1",
+        "fourier-2",
+        "geometry-nulls",
+        "geometry-11",
+        "geometry-12",
+        "geometry-13",
+    }
     assert {f"geometry-{n}" for n in range(1, 23)} - missing <= made.images.keys()
     assert len(made.verdicts()) >= 30
 

@@ -101,7 +101,8 @@ def test_a_changed_source_is_trained_again_and_the_old_folder_kept(tmp_path):
     source = mine / "shrink.py"
     source.write_text(source.read_text().replace("(1 - self.rate)", "helper.KEPT") + "\nimport helper\n")
     (mine / "helper.py").write_text("KEPT = 0.5\n")
-    script = "import sys; from grokking.train import main; main(sys.argv[1:] + ['stale=keep']); print('|'); main(sys.argv[1:])"
+    script = "from sys import argv; from grokking.train import main; "
+    script += "main(argv[1:] + ['stale=keep']); print('|'); main(argv[1:])"
     arguments = [
         "-cd",
         str(mine),

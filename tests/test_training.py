@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from grokking import arithmetic, randomness
+from grokking.multirun import user_configs
 from grokking.step import TrainingStep
 from helpers import CHEAP_DEFECT, EXAMPLES, PARTS, config, folder, merged, started, weights
 from test_models import PLAIN
@@ -106,7 +107,7 @@ def test_finished_rows_are_retired_and_the_others_go_on(train, either_path):
 
 
 def test_probes_do_not_change_training(train):
-    every = "[trajectory,defect,defect_literal,defect_limit,alignment,fourier,sites,rank,progress,norms,collapse,sharpness,llc]"
+    every = f"[{','.join(user_configs.choices('probe'))}]"
     cheap = [f"probe.{name}.samples=1" for name in ("defect", "defect_literal", "defect_limit", "alignment")]
     probed = train(f"probe={every}", *cheap, "probe.llc.draws=2", "probe.llc.burn_in=0", out="probed")
     assert torch.equal(weights(probed), weights(train()))
