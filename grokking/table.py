@@ -4,8 +4,11 @@ import csv
 import hashlib
 import io
 import re
+import statistics
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -15,7 +18,8 @@ from grokking.errors import UserError
 MAX_SYMBOLS, MAX_BYTES = 2000, 100_000_000
 Row = tuple[int, list[str]]  # A line number and that line's cells.
 
-_WHOLE = re.compile(r"([+-]?\d{1,30})(?:[.,]0{1,2})?")
+_WHOLE = re.compile(r"(-?\d{1,200})")
+_NUMBER = re.compile(r"[+-]?\d{1,30}([.,]\d{1,2}|\.\d{4,30})?([eE][+-]?\d{1,2})?")  # 1.000 may mean a thousand.
 _MISSING = re.compile(r"(?i)n/?a|nan|null|#[a-z/0]+[!?]?")
 
 
@@ -69,14 +73,14 @@ def read_table(path: Path) -> Table:
 
 @lru_cache(maxsize=4)
 def parse_table(text: str) -> Table:
-    rows, columns = _find_columns(text)
+    rows, columns, width = _find_columns(text)
     seen: dict[tuple[str, str], tuple[int, str]] = {}
     for line, cells in rows:
         a, b, answer = example = [_symbol(cells[i]) if i < len(cells) else "" for i in columns]
         if not all(example) or any(map(_MISSING.fullmatch, example)):
             raise UserError(f"line {line} lacks a, b or the answer: {cells}. Complete it or delete it.")
-        if any(cells[max(columns) + 1 :]):
-            raise UserError(f"line {line} has more cells than a, b and the answer: {cells}.")
+        if any(cells[width:]):
+            raise UserError(f"line {line} has more cells than the header: {cells}.")
         first, earlier = seen.setdefault((a, b), (line, answer))
         if earlier != answer:
             raise UserError(f"lines {first} and {line} give a={a}, b={b} the answers {earlier} and {answer}.")
@@ -90,46 +94,50 @@ def parse_table(text: str) -> Table:
     return table
 
 
-def _find_columns(text: str) -> tuple[list[Row], list[int]]:
-    """The data lines, and where a, b and the answer stand in them."""
+def _find_columns(text: str) -> tuple[list[Row], list[int], int]:
+    """The data lines, where a, b and the answer stand in them, and how many cells they may have."""
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
         rows = [(line, cells) for line, cells in rows if any(cells)]
-        if rows and len(rows[0][1]) == 3 and all(map(_WHOLE.fullmatch, rows[0][1])):
-            return rows, [0, 1, 2]
+        if rows and len(rows[0][1]) == 3 and all(map(_NUMBER.fullmatch, rows[0][1])):
+            return rows, [0, 1, 2], 3
         for at, (line, header) in enumerate(rows[:20]):
             names = [cell.lower() for cell in header]
             if "a" not in names or "b" not in names:
                 continue
             operands = [names.index("a"), names.index("b")]
             others = [i for i, name in enumerate(names) if name and i not in operands]
+            others = [i for i in others if names[i] == "answer"] or others
             if len(others) != 1:
-                raise UserError(f"the header on line {line} must name a, b and one answer, not {header}.")
+                raise UserError(f"the header on line {line} must name a, b and answer, not {header}.")
             symbols = {cell for _, cells in rows[at + 1 :] if cells != header for cell in cells}
             if symbols.issuperset(header):
                 raise UserError(f"line {line} could be a header or an example. Begin with a,b,answer.")
-            return [row for row in rows[at + 1 :] if row[1] != header], operands + others
+            return [row for row in rows[at + 1 :] if row[1] != header], operands + others, len(header)
     raise UserError("it needs the header line a,b,answer.")
 
 
 def _refuse_strays(seen: dict[tuple[str, str], tuple[int, str]]) -> None:
-    """Text that stands once among numbers is a typo or a total, and would shift every symbol after it."""
-    counts = Counter(symbol for pair, (_, answer) in seen.items() for symbol in (*pair, answer))
-    numeric = sum(count for symbol, count in counts.items() if _WHOLE.fullmatch(symbol))
-    spellings: dict[str, str] = {}
+    """Text that stands on one line of a dense table is a typo, a unit or a total, not a symbol of its own."""
+    lines = Counter(symbol for pair, (_, answer) in seen.items() for symbol in {*pair, answer})
+    if not lines or statistics.median(lines[symbol] for symbol in lines.elements()) < 8:
+        return
     for pair, (line, answer) in seen.items():
         for symbol in (*pair, answer):
-            if not _WHOLE.fullmatch(symbol) and numeric > 0.9 * counts.total() and counts[symbol] < 3:
-                raise UserError(f"line {line} has {symbol!r} where the other lines have whole numbers.")
-            other = spellings.setdefault(symbol.casefold(), symbol)
-            if other != symbol and min(counts[other], counts[symbol]) < 3:
-                raise UserError(f"line {line} has {symbol!r}, and another has {other!r}. Spell them alike.")
+            if lines[symbol] == 1 and not _WHOLE.fullmatch(symbol):
+                raise UserError(f"line {line} has {symbol!r}, which no other line has. Correct it or delete it.")
 
 
 def _symbol(cell: str) -> str:
-    whole = _WHOLE.fullmatch(cell.replace("−", "-"))
-    return str(int(whole[1])) if whole else cell
+    """Whole numbers in any spelling become one, and so do the Unicode forms of a text."""
+    cell = unicodedata.normalize("NFKC", cell)
+    if (
+        _NUMBER.fullmatch(number := cell.replace("−", "-"))
+        and (value := Fraction(number.replace(",", "."))).denominator == 1
+    ):
+        return str(value)
+    return cell
 
 
 def _order(symbol: str) -> tuple[bool, int, str]:

@@ -17,7 +17,7 @@ from grokking.errors import UserError
 from grokking.multirun.jobs import Job
 
 # Rough rates, for planning and for a first estimate of the time.
-_CORE_FLOPS, _GPU_FLOPS, _STEP_OVERHEAD, _WORKER_BYTES = 100e9, 10e12, 3e-4, 800e6
+_CORE_FLOPS, _GPU_FLOPS, _STEP_OVERHEAD, _WORKER_BYTES = 150e9, 10e12, 3e-4, 800e6
 _SHARE_SECONDS = 5.0
 
 

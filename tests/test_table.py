@@ -19,6 +19,7 @@ CLEAN = "a,b,answer\n" + "\n".join(ROWS) + "\n"
         "Sums mod 13,,\n\n" + CLEAN.upper() + ",,\n\n",
         "\n".join(ROWS[::-1]),
         CLEAN + CLEAN,
+        CLEAN.replace("answer", "answer,remarks").replace("1,1,2", "1E+00,１,2,checked"),
         CLEAN.replace("\n", ",,\n"),
         "a,b,c\n" + "".join(row.replace(",", ".0,") + ".0\n" for row in ROWS),
         ",a,b,sum\n" + "".join(f"{i},{row}\n" for i, row in enumerate(ROWS)),
@@ -41,6 +42,7 @@ def test_files_as_people_save_them(text, tmp_path):
         ("x,y,z\n1,2,3\n", "header"),
         ("a,b,c\nb,c,a\nc,a,b\n", "header or an example"),
         (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN + "-,-,-\n", "line 171 has '-'"),
         ("", "header"),
     ],
 )
