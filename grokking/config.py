@@ -162,7 +162,7 @@ def parse(schema: type[BaseModel], values: Config, prefix: str = "") -> Config:
 def validate(values: Config) -> Config:
     """Check the top-level keys, and settle the values that depend on others."""
     config = parse(Schema, values)
-    names = [str(name).strip().lower() for name in operations(config)]
+    names = [" ".join(str(name).lower().split()) for name in operations(config)]
     if not names or len(set(map(formula.canonical, names))) < len(names):
         raise UserError(f"op={config['op']} must list one operation or more, each once.")
     config["op"] = names if len(names) > 1 else names[0]

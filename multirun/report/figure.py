@@ -28,7 +28,7 @@ _MUTED = ["#332288", "#CC6677", "#117733", "#999933", "#88CCEE", "#882255", "#44
 _CONTROLS = ("random", "control", "null", "none")
 _MARKERS = "osD^vP<>h"
 _STYLE: Any = {"font.size": 9, "text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-_CELL, _MARGINS = (3.4, 2.9), (0.85, 0.15, 0.85, 0.4)  # Inches: left, right, bottom and top of a panel.
+_CELL, _MARGINS = (3.4, 3.0), (0.85, 0.15, 0.95, 0.35)  # Inches: left, right, bottom and top of a panel.
 TITLES = {
     "test_acc": "test accuracy",
     "train_acc": "training accuracy",
@@ -111,7 +111,7 @@ def _styles(plots: list[Plot], scales: dict[str, list[float]]) -> dict[str | Non
         for value in values:
             if scale:
                 rank = scale.index(value)
-                style: Any = matplotlib.colormaps["viridis"](0.85 * rank / max(len(scale) - 1, 1)), _MARKERS[rank % 9]
+                style: Any = matplotlib.colormaps["viridis"](0.72 * rank / max(len(scale) - 1, 1)), _MARKERS[rank % 9]
             elif value in _OPERATIONS:
                 style = _OPERATIONS[value], _MARKERS[list(_OPERATIONS).index(value)]
             else:
@@ -163,7 +163,6 @@ def _finish(ax: Axes, plot: Plot, title: str) -> None:
     if plot.level is not None:
         ax.axhline(plot.level, color="#555555", linewidth=0.8, linestyle=":")
     ax.set(xlabel=title_of(plot.x), ylabel=title_of(plot.y))
-    ax.yaxis.set_label_coords(-0.25 if not isinstance(plot, Heat) else -0.29, 0.5)
     ax.set_title(textwrap.fill(title[:80], 42), fontsize=9, y=1.0)
 
 
@@ -188,13 +187,17 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # A user's label may hold a character that the font lacks.
         canvas = Canvas(figsize=(width, height))
+        drawn: list[tuple[Axes, Plot, str]] = []
         for place, plot, data, title in panels:
             x, y = place % columns * _CELL[0] + left, (rows - 1 - place // columns) * _CELL[1] + bottom
             size = (_CELL[0] - left - right) / width, (_CELL[1] - bottom - top) / height
-            ax = canvas.add_axes((x / width, y / height, *size))
+            sibling = next((ax for ax, other, _ in drawn if other is plot and not isinstance(plot, Heat)), None)
+            ax = canvas.add_axes((x / width, y / height, *size), sharey=sibling)
             ax.grid(alpha=0.2)
             plot.draw(ax, data, styles[plot.hue])
-            _finish(ax, plot, title)
+            drawn.append((ax, plot, title))
+        for panel in drawn:
+            _finish(*panel)
         if handles:
             canvas.legend(handles=handles, loc="upper center", ncols=across, frameon=False)
         canvas.savefig(png := io.BytesIO(), format="png", dpi=100)

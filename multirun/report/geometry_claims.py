@@ -108,7 +108,8 @@ def _excess(study: Study, basis: str, phase: str, least: float) -> Finding:
     runs = _per_run(table.assign(sham=table.chance_blocks / table.chance), "ratio", "sham")
     ratio, sham = _mean(runs, "ratio"), _mean(runs, "sham")
     control = f"random basis in the same matrices: {sham:.2f}"
-    return Finding(runs, f"{ratio:.2f}", ratio.value >= least, control, sham.value >= least)
+    close = ", a close call: the interval spans the threshold" * bool(ratio.low < least < ratio.high)
+    return Finding(runs, f"{ratio:.2f}{close}", ratio.value >= least, control, sham.value >= least)
 
 
 @CLAIMS.add("The trajectory basis holds more of the commutator than chance", "1.8 to 2.9 times", "geo")
