@@ -23,10 +23,13 @@ def main(arguments: list[str]) -> int:
 
     configs = compose(["intervention=discover", *options.overrides], options.config_dir).configs
 
+    import torch
+
     from grokking.structure import discover_structures
     from grokking.table import with_table
     from grokking.tasks import build_task
 
+    torch.set_num_threads(1)  # As in training, so that both find the same.
     for config, table in map(with_table, configs):
         task, keep = build_task(config, table), config["intervention"]["discover"]["characters"]
         for name, structure in zip(task.operations, discover_structures(task, keep, config["seed"]), strict=True):

@@ -96,11 +96,11 @@ def find_structure(examples: Examples, symbols: int, keep: int, generator: torch
             continue
         null = float(characters.search(shuffled, symbols, size, starts, generator).fits[0])
         good = candidates.fits > max(1 - (1 - null) / 4, fit - 0.02) + 1e-4
-        chosen, first = candidates.take([0]), not result.found
+        chosen = candidates.take([0])
         if good.any():
             chosen, gaps = _choose(candidates.take(good), gaps, answers, max(1, keep // size))
             result.solutions.append(chosen)
-        if first and (size == 1 or result.found):
+        if size == 1 or good.any():
             result.best, result.fit, result.null = chosen, fit, null
         if (gaps >= _APART).all():
             break

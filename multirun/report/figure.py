@@ -36,6 +36,14 @@ TITLES = {
     "pc1": "PC1 (% of variance)",
     "t_onset": "onset step",
     "rho": "ρ",
+    "fourier_energy": "Fourier energy",
+    "fourier_energy_dlog": "Fourier energy, dlog basis",
+    "z_walk": "z, random walk",
+    "z_decay": "z, walk with decay",
+    "defect_last": "last defect",
+    "defect_max": "largest defect",
+    "test_acc_add": "test accuracy on add",
+    "test_acc_mul": "test accuracy on mul",
     "lam": "λ",
     "op": "operation",
 }
@@ -159,7 +167,7 @@ def _finish(ax: Axes, plot: Plot, title: str) -> None:
             axis.set_minor_locator(NullLocator())
         else:
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(lambda v, _: f"{v / 1000:g}k" if 1e4 <= abs(v) < 1e6 else f"{v:.7g}"))
+        axis.set_major_formatter(FuncFormatter(lambda v, _: f"{v / 1000:g}k" if 1e3 <= abs(v) < 1e6 else f"{v:.7g}"))
     if plot.level is not None:
         ax.axhline(plot.level, color="#555555", linewidth=0.8, linestyle=":")
     ax.set(xlabel=title_of(plot.x), ylabel=title_of(plot.y))
@@ -180,7 +188,8 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
             Line2D([], [], color="black", marker="x", linestyle="none", label="never: drawn at its last step")
         )
     longest = max((len(str(handle.get_label())) for handle in handles), default=0)
-    width = max(columns * _CELL[0], 0.075 * longest + 1)
+    cell = _CELL[0] * (2 if len(panels) == 1 else 1)
+    width = max(columns * cell, 0.075 * longest + 1)
     across = max(1, min(len(handles), int(width / (0.07 * longest + 0.7))))
     rows, (left, right, bottom, top) = panels[-1][0] // columns + 1, _MARGINS
     height = rows * _CELL[1] + 0.2 * math.ceil(len(handles) / across) + 0.1
@@ -189,8 +198,9 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
         canvas = Canvas(figsize=(width, height))
         drawn: list[tuple[Axes, Plot, str]] = []
         for place, plot, data, title in panels:
-            x, y = place % columns * _CELL[0] + left, (rows - 1 - place // columns) * _CELL[1] + bottom
-            size = (_CELL[0] - left - right) / width, (_CELL[1] - bottom - top) / height
+            indent = left + 0.45 * isinstance(plot, Heat)  # Its rows may have long names.
+            x, y = place % columns * cell + indent, (rows - 1 - place // columns) * _CELL[1] + bottom
+            size = (cell - indent - right) / width, (_CELL[1] - bottom - top) / height
             sibling = next((ax for ax, other, _ in drawn if other is plot and not isinstance(plot, Heat)), None)
             ax = canvas.add_axes((x / width, y / height, *size), sharey=sibling)
             ax.grid(alpha=0.2)
