@@ -22,8 +22,7 @@ class Intervention(Hooks, L.Callback):
     def pause(self, rows: Rows) -> None:
         """Call `between`, and keep the weights that it returns and the attributes that it assigns."""
         (run,) = rows.runs
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(randomness.key(run.seed, self.name, rows.step))
+        with torch.no_grad(), randomness.seeded(run.seed, self.name, rows.step):
             run.params.copy_(self.between(rows.params[0], rows))
         for key, value in self.tensors().items():
             if value is not (stored := run.state[f"{self.name}/{key}"]):

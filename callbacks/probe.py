@@ -44,13 +44,15 @@ class Probe(Observer):
         """Undo what `finish` did to the run's memory, when the run is taken up again."""
 
     def observe(self, population: Population) -> None:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(randomness.key(self.name, population.step))
-            sound = [run for run in population.live if not run.diverged]
-            if type(self).watch is not Probe.watch and sound and population.step % population.eval_every == 0:
-                self.watch(population.rows(sound))
-            if due := [run for run in population.opened if not run.diverged and self._due(run, population)]:
-                population.write(due, self.measure(population.rows(due)))
+        sound = [run for run in population.live if not run.diverged]
+        if type(self).watch is not Probe.watch and population.step % population.eval_every == 0:
+            for rows in population.to_measure(sound):
+                with randomness.seeded(self.name, rows.step):
+                    self.watch(rows)
+        due = [run for run in population.opened if not run.diverged and self._due(run, population)]
+        for rows in population.to_measure(due):
+            with randomness.seeded(self.name, rows.step):
+                population.write(rows.runs, self.measure(rows))
 
     def _due(self, run: Run, population: Population) -> bool:
         if self.every is None or len(run.history) == 1 or not population.on_grid:

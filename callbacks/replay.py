@@ -1,7 +1,6 @@
 """Run a probe afterwards, on the snapshots of a stored run."""
 
 import pandas as pd
-import torch
 
 from grokking import randomness
 from grokking.analysis.stored import Analysis, NotApplicableError, StoredRun, Tables
@@ -24,8 +23,7 @@ class Replay(Analysis):
             raise NotApplicableError(str(error).rstrip(".")) from None
         probe.hindsight(stored.rows(steps[-1]))
         for step in steps:
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(randomness.key(self.name, step))
+            with randomness.seeded(self.name, step):
                 probe.watch(rows := stored.rows(step))
                 lines.append({"step": step} | {name: float(value) for name, value in probe.measure(rows).items()})
         if len((table := pd.DataFrame(lines)).columns) == 1:

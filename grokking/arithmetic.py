@@ -1,6 +1,7 @@
 """How a run computes: compiled or not, and the precision of its matrix products."""
 
 import contextlib
+import logging
 import os
 import shutil
 import sys
@@ -11,6 +12,7 @@ import torch
 
 from grokking.config import Config
 
+log = logging.getLogger("grokking")
 COMPILE_FROM_STEPS = 2000
 # The one configuration in which benchmarks/precision.py has compared bfloat16 with float32.
 _SHOWN_HARMLESS = {
@@ -47,7 +49,9 @@ class Arithmetic(NamedTuple):
 def choose(config: Config, device: torch.device) -> Arithmetic:
     """Depends on the run and the hardware, never on the company that the run trains in."""
     long = config["steps"] >= COMPILE_FROM_STEPS
-    compiled = (long if config["compile"] is None else config["compile"]) and can_compile(device)
+    wanted = long if config["compile"] is None else config["compile"]
+    if not (compiled := wanted and can_compile(device)) and wanted:
+        log.warning("Running uncompiled, which is slower: there is no C++ compiler to use here.")
     if config["precision"] != "auto":
         return Arithmetic(compiled, config["precision"])
     harmless = all(config[key] == value for key, value in (_SHOWN_HARMLESS | _SHOWN_PARTS).items())

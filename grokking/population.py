@@ -84,6 +84,11 @@ class Population(L.LightningModule):
         """A copy of these runs' weights as they are now."""
         return Rows(runs, self.step, torch.stack([run.params for run in runs]), self.toolkit.instruments)
 
+    def to_measure(self, runs: Sequence[Run]) -> Iterator[Rows]:
+        """All at once on a GPU. On a CPU one by one, so that not even rounding depends on a run's company."""
+        together = [runs] if kernel.stacks_rows(self.place) else [[run] for run in runs]
+        return (self.rows(some) for some in together if some)
+
     @property
     def on_grid(self) -> bool:
         """Whether this step gets a record regardless of where the runs end."""
@@ -92,13 +97,12 @@ class Population(L.LightningModule):
     def evaluate(self) -> None:
         """Open this step's record for the runs that are due one."""
         lacking = [run for run in self.live if not run.history or run.history[-1]["step"] < self.step]
-        self.opened = runs = [run for run in lacking if self.on_grid or run.finished]
-        if runs:
-            rows = self.rows(runs)
-            for run in runs:
+        self.opened = [run for run in lacking if self.on_grid or run.finished]
+        for rows in self.to_measure(self.opened):
+            for run in rows.runs:
                 run.history.append({"step": self.step})
-            self.write(runs, rows.evaluate())
-            for run, finite in zip(runs, rows.params.isfinite().all(dim=1).tolist(), strict=True):
+            self.write(rows.runs, rows.evaluate())
+            for run, finite in zip(rows.runs, rows.params.isfinite().all(dim=1).tolist(), strict=True):
                 run.diverged = not (finite and math.isfinite(run.history[-1]["train_loss"]))
                 run.remember(run.history)
 

@@ -1,6 +1,8 @@
 """Random numbers as functions of (seed, purpose, step), so that no draw depends on an earlier one."""
 
+import contextlib
 import hashlib
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -16,6 +18,14 @@ def key(*parts: object) -> int:
 def generator(*parts: object) -> torch.Generator:
     """A CPU generator, so that the draws are the same on every device."""
     return torch.Generator().manual_seed(key(*parts))
+
+
+@contextlib.contextmanager
+def seeded(*parts: object) -> Iterator[None]:
+    """Seed torch's own CPU generator for code that uses it, and put it back afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(key(*parts))
+        yield
 
 
 def words(stream: Tensor, step: Tensor, count: int) -> Tensor:

@@ -78,8 +78,7 @@ class Run:
 
     def start(self) -> None:
         """Bring the state to step 0."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(randomness.key(self.seed, "setup"))
+        with randomness.seeded(self.seed, "setup"):
             for piece in self.interventions:
                 piece.prepare(self)
                 self.state["params"] = piece.initial(self.params, self)

@@ -71,7 +71,7 @@ class _Gauge:
             busy = min(len(pool.devices), max(len(left) - 1, 1))
             rate = (done - self.began[1]) / (time.monotonic() - self.began[0]) / min(len(pool.devices), len(self.jobs))
             parts.append(f"about {duration(max(sum(left) / busy, *left) / rate)} left")
-        elif not over:
+        elif not (over or done):
             parts.append("starting (a new model is compiled first)")
         return done / max(done + sum(left), 1e-9), " · ".join(parts)
 

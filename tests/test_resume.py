@@ -71,7 +71,7 @@ def test_every_probe_resumes_bit_for_bit(train, tmp_path):
 
 
 def test_a_larger_budget_continues_a_run_in_other_company(train):
-    shared = ["probe=[trajectory,defect]", *CHEAP_DEFECT, "probe.trajectory.snapshots=5"]
+    shared = ["probe=[trajectory,defect,fourier,rank,norms]", *CHEAP_DEFECT, "probe.trajectory.snapshots=5"]
     train(*shared, "steps=25")
     continued, unbroken = train(*shared, "steps=70", "seed=42,1"), train(*shared, "steps=70", out="unbroken")
     assert_same_files(continued, unbroken)

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from grokking import arithmetic, randomness
 from grokking.multirun import user_configs
+from grokking.piece import Step
 from grokking.step import TrainingStep
 from helpers import CHEAP_DEFECT, EXAMPLES, PARTS, config, folder, merged, started, weights
 from test_models import PLAIN
@@ -76,14 +77,28 @@ def test_fused_rows_equal_stock_pytorch(train, either_path, batch_size):
         assert last.test_acc == pytest.approx(float((expected.argmax(1) == run.task.labels[test]).float().mean()))
 
 
-@pytest.mark.parametrize(
-    ("name", "error"), [("adamw", 1e-3), ("adam", 1e-3), ("sgd", 1e-3), ("lion", 1e-3), ("muon", 0.05)]
-)
-def test_optimisers_equal_plain_ones(train, name, error):
-    overrides = ["setup=fourier", f"optimizer={name}", "wd=0.1", "steps=3" if name == "muon" else "steps=15"]
+@pytest.mark.parametrize("name", ["adamw", "adam", "sgd", "lion"])
+def test_optimisers_equal_plain_ones(train, name):
+    overrides = ["setup=fourier", f"optimizer={name}", "wd=0.1", "steps=15"]
     model, run = stock_training(overrides, name)
     ours, theirs = (run.network.layout.flat(w) for w in (folder(train(*overrides)).read("weights"), model.state_dict()))
-    assert (ours - theirs).norm() < error * (theirs - run.params).norm()
+    assert (ours - theirs).norm() < 1e-3 * (theirs - run.params).norm()
+
+
+def test_muon_equals_torchs_on_gradients_of_full_rank():
+    """A toy model's own gradients have tiny singular values, which turn bfloat16's rounding into signal."""
+    run = started(*merged("setup=fourier", "optimizer=muon", "model.hidden=32"))
+    model, params, generator = run.network.model, run.params, torch.Generator().manual_seed(0)
+    optimizers = stock_optimizers("muon", model, lr=1e-2, wd=0.5)
+    for t in range(1, 11):
+        gradient = torch.randn(len(params), generator=generator)
+        params = params + run.optimizer.update(gradient, Step(torch.tensor(t), params, 1e-2, 0.5, run.network))
+        for name, weight in model.named_parameters():
+            weight.grad = run.network.layout.named(gradient)[name].clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    theirs = run.network.layout.flat(model.state_dict())
+    assert (params - theirs).norm() < 0.02 * (theirs - run.params).norm()
 
 
 def test_a_row_alone_equals_the_row_in_company(train, either_path):

@@ -14,9 +14,12 @@ class Trouble(Probe):
     def __init__(self, kind: str, at: int = 20, seed: int = 1, once: str | None = None):
         self.kind, self.at, self.seed, self.once = kind, at, seed, once
 
-    def measure(self, rows):
-        if self.kind == "crowd" and len(rows.runs) > 1 and rows.step >= self.at:
+    def observe(self, population):
+        if self.kind == "crowd" and len(population.live) > 1 and population.step >= self.at:
             raise torch.OutOfMemoryError("CUDA out of memory")
+        super().observe(population)
+
+    def measure(self, rows):
         if rows.step != self.at or self.seed not in [run.seed for run in rows.runs]:
             return {}
         if self.once:
