@@ -8,15 +8,16 @@ Interventions are timed through the training step and probes through `measure`, 
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 
 from grokking import arithmetic
 from grokking.callbacks.probe import build_probes
 from grokking.multirun.compose import compose
+from grokking.multirun.conditions import working_conditions
 from grokking.multirun.jobs import complete
 from grokking.multirun.user_configs import choices
-from grokking.multirun.work import working_conditions
 from grokking.population import Population, Toolkit
 from grokking.run import Run
 
@@ -63,8 +64,8 @@ def sizes(base: list[str]) -> None:
         times = [
             step_time(trained),
             milliseconds(rows.evaluate),
-            milliseconds(lambda r=rows: r.commutators("", 5, 1e-3)),
-        ]  # type: ignore[misc]
+            milliseconds(partial(rows.commutators, "", 5, 1e-3)),
+        ]
         print(f"| `{size}` | {' | '.join(f'{ms:.3g}' if ms < 100 else f'{ms:.0f}' for ms in times)} |", flush=True)
 
 
@@ -86,16 +87,15 @@ def probes(base: list[str]) -> None:
         for _ in range(10):
             trained.advance()
         print(
-            f"| `{probe.name}` | {milliseconds(lambda p=probe: p.measure(trained.rows(trained.live))):.1f} |",
+            f"| `{probe.name}` | {milliseconds(partial(probe.measure, trained.rows(trained.live))):.1f} |",
             flush=True,
-        )  # type: ignore[misc]
+        )
 
 
 if __name__ == "__main__":
     overrides = [word for word in sys.argv[1:] if "=" in word]
     tables = {table.__name__: table for table in (sizes, interventions, probes)}
-    notes: list[str] = []
-    with working_conditions(notes), torch.no_grad():
+    with working_conditions(print), torch.no_grad():
         for name in [word for word in sys.argv[1:] if "=" not in word] or tables:
             tables[name](overrides)
-            print(*notes, sep="\n")
+            print()

@@ -33,8 +33,9 @@ def main(arguments: list[str]) -> int:
 
     from grokking.analysis import StoredRun
     from grokking.analysis.tables import analyse
+    from grokking.multirun.conditions import working_conditions
     from grokking.multirun.jobs import complete
-    from grokking.multirun.work import describe, working_conditions
+    from grokking.multirun.work import describe
     from grokking.sources import source_digest
 
     config, analysed, failed = complete(config), 0, 0
@@ -46,7 +47,7 @@ def main(arguments: list[str]) -> int:
     for folder in folders:
         notes: list[str] = []
         try:
-            with working_conditions(notes), folder.lock().acquire(timeout=0.05):
+            with working_conditions(notes.append), folder.lock().acquire(timeout=0.05):
                 skipped = analyse(StoredRun(folder, options.trust), analyses)
             notes += skipped
             if len(skipped) < len(analyses):

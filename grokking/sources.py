@@ -13,22 +13,39 @@ from types import ModuleType
 from grokking import targets
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_imported: dict[str, tuple[Path, bytes]] = {}  # What counts is the source that was imported, not a later edit.
 
 
+@functools.cache
 def source_digest(target: str) -> str:
     """Covers the target's module and the user's own modules that it imports. Comments do not count."""
-    module = inspect.getmodule(targets.locate(target))
+    located = targets.locate(target)
     found: dict[str, str] = {}
-    if module is not None:
+    if module := inspect.getmodule(located):
         _collect(module, found)
+    if not found:  # Defined in a notebook, so there is only its bytecode.
+        codes = [member.__code__ for member in (located, *vars(located).values()) if inspect.isfunction(member)]
+        found = {code.co_name: repr((code.co_code, code.co_names, code.co_consts)) for code in codes}
     return hashlib.sha256(repr(sorted(found.items())).encode()).hexdigest()[:16]
+
+
+def refresh() -> None:
+    """Notice what has been edited since this process last launched a sweep, so that it is imported again."""
+    if any(not path.exists() or path.read_bytes() != source for path, source in _imported.values()):
+        for name in _imported:
+            if name != "__main__" and not name.startswith("grokking."):
+                sys.modules.pop(name, None)
+        _imported.clear()
+    targets.forget()
+    source_digest.cache_clear()
 
 
 def _collect(module: ModuleType, found: dict[str, str]) -> None:
     path = Path(getattr(module, "__file__", None) or "")
     if module.__name__ in found or path.suffix != ".py":
         return
-    found[module.__name__], imported = _read(path, module.__package__ or "")
+    _, source = _imported.setdefault(module.__name__, (path, path.read_bytes()))
+    found[module.__name__], imported = _read(source, module.__package__ or "")
     for name in imported:
         other = sys.modules.get(name)
         file = getattr(other, "__file__", None)
@@ -37,10 +54,10 @@ def _collect(module: ModuleType, found: dict[str, str]) -> None:
             _collect(other, found)
 
 
-@functools.cache  # What counts is the source that this process imported, not a later edit.
-def _read(path: Path, package: str) -> tuple[str, list[str]]:
+@functools.cache
+def _read(source: bytes, package: str) -> tuple[str, list[str]]:
     """The code without comments, docstrings or layout, and the modules that it may import."""
-    tree, imported = ast.parse(path.read_bytes()), []
+    tree, imported = ast.parse(source), []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imported += [alias.name for alias in node.names]

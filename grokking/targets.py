@@ -29,6 +29,12 @@ def locate(target: str) -> Callable[..., Any]:
     return typing.cast(Callable[..., Any], found)
 
 
+def forget() -> None:
+    """Look every target up afresh, as its class may have been defined again."""
+    locate.cache_clear()
+    _schema.cache_clear()
+
+
 def framework_options(group: str) -> Config:
     if group == "probe":
         return {"every": (Count | None, None)}

@@ -32,8 +32,10 @@ def main(arguments: list[str]) -> int:
     if request.launcher.get("workers", 0) != 0:
         startup.warm_up()
 
+    from grokking import sources
     from grokking.multirun.jobs import complete
 
+    sources.refresh()
     complete(request.configs[0])  # Most mistakes show here, before the slowest imports.
 
     from grokking.multirun import launcher, tuning

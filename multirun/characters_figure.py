@@ -22,7 +22,8 @@ def draw(structure: Structure, title: str, path: Path) -> None:
     for role, name in enumerate(("F(a)", "G(b)", "H(answer)")):
         panel = figure.add_axes((0.41, 0.62 - 0.24 * role, 0.57, 0.2))
         panel.imshow(best.columns(role).T, cmap="PuOr", vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
-        panel.set(ylabel=name, yticks=[], **({"xticks": []} if role < 2 else {"xlabel": "symbol"}))
+        panel.set(ylabel=name, yticks=[], xlabel="symbol" * (role == 2))
+        panel.tick_params(labelbottom=role == 2)
         if not role:
             panel.set_title("a row for each real function, from −1 (orange) to 1 (purple)", fontsize=10)
     figure.suptitle(f"{title[:100]}: {'structure' if structure.found else 'no structure'} found", parse_math=False)

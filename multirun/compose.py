@@ -61,6 +61,8 @@ OmegaConf.register_new_resolver("lam", _lam, replace=True)
 
 def compose(arguments: list[str], config_dir: Path | None = None, multirun: bool = True) -> Request:
     axes = parse_arguments(arguments)
+    if "name" in axes:
+        raise UserError("name labels a block of an experiment's grid. To name a sweep in W&B, set logger.group.")
     swept = [key for key, values in axes.items() if len(values) > 1]
     if swept and not multirun and "experiment" not in axes:
         raise UserError(f"{swept[0]} has several values. To sweep over them, add -m.")

@@ -43,6 +43,7 @@ class Planner:
             twin.absorb(job)
             return twin
         self._check(job)
+        _ = job.sources  # Read now, so that an edit while the job waits cannot pass for the code that was checked.
         self.jobs[job.name] = job
         return job
 

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import wait
 from typing import Annotated, Any
 
@@ -34,6 +34,7 @@ class Pool:
     def __init__(self) -> None:
         self.devices: list[str] = []
         self.queue: list[Share] = []
+        self.say: Callable[[str], None] = print
 
     def open(self, device: str, jobs: list[Job]) -> None:
         self.devices = resources.devices(device)[:1]
@@ -58,7 +59,7 @@ class Pool:
         """Those that come within a moment."""
         if self.queue:
             share = self.queue.pop(0)
-            yield share, work(share, self.devices[0])
+            yield share, work(share, self.devices[0], self.say)
 
     def close(self) -> None:
         """Let whatever is still training save, and wait for it."""
@@ -88,12 +89,16 @@ class LocalPool(Pool):
         busy = {worker.pipe: slot for slot, worker in self.workers.items() if worker.share}
         for pipe in wait(list(busy), timeout=0.2):
             worker = self.workers[busy[pipe]]
-            share, worker.share = worker.share, []
             try:
-                outcome = worker.pipe.recv()
+                message = worker.pipe.recv()
             except (EOFError, OSError):
-                outcome = self.workers.pop(busy[pipe]).cause_of_death()
-            yield share, outcome
+                yield worker.share, self.workers.pop(busy[pipe]).cause_of_death()
+                continue
+            if isinstance(message, str):
+                self.say(message)
+            else:
+                share, worker.share = worker.share, []
+                yield share, message
 
     def _hand_out(self) -> None:
         for slot, device in enumerate(self.devices):
@@ -147,7 +152,7 @@ def _serve(pipe: Any, device: str, environment: dict[str, str]) -> None:
             share = pipe.recv()
         except EOFError:
             return
-        pipe.send(work(share, device))
+        pipe.send(work(share, device, pipe.send))
 
 
 def _exit(number: int, frame: object) -> None:

@@ -21,7 +21,8 @@ def is_trained(job: Job) -> bool:
 
 class Scheduler:
     def __init__(self, jobs: list[Job], pool: Pool, say: Callable[[str], None]) -> None:
-        self.pool, self.say = pool, say
+        self.pool = pool
+        self.say = pool.say = say
         self.waiting, self.not_before = list(jobs), dict.fromkeys(jobs, 0.0)
         self.active: set[Job] = set()
         self.finished: list[Job] = []

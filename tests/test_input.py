@@ -40,6 +40,7 @@ from helpers import PARTS, command, config, merged
         (["train_frac=1"], "train_frac=1 is impossible"),
         (["model.width=10"], "multiple of model.heads=4"),
         (["model.width=16384"], "the limit is"),
+        (["name=mine"], "set logger.group"),
         (["lam=1"], "set wd. The Fourier study"),
         (["lambda=1"], "set wd. The Fourier study"),
         (["λ=1"], "set wd. The Fourier study"),

@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +14,7 @@ import torch
 
 import grokking
 from grokking.multirun import user_configs
-from helpers import CHEAP_DEFECT, PARTS, ROOT, command, folder, merged, weights
+from helpers import CHEAP_DEFECT, PARTS, ROOT, folder, merged, weights
 from wandb_files import logged
 
 FILES = ("metrics.csv", "weights.safetensors", "trajectory.safetensors", "pca.safetensors")
@@ -96,30 +95,21 @@ def test_finished_runs_are_skipped_and_left_untouched(train, capsys):
     assert "already finished" in capsys.readouterr().out
 
 
-def test_a_changed_source_is_trained_again_and_the_old_folder_kept(tmp_path):
-    shutil.copytree(ROOT / "examples", mine := tmp_path / "mine")
-    source = mine / "shrink.py"
-    source.write_text(source.read_text().replace("(1 - self.rate)", "helper.KEPT") + "\nimport helper\n")
-    (mine / "helper.py").write_text("KEPT = 0.5\n")
-    script = "from sys import argv; from grokking.train import main; "
-    script += "main(argv[1:] + ['stale=keep']); print('|'); main(argv[1:])"
-    arguments = [
-        "-cd",
-        str(mine),
-        *merged(
-            f"out={tmp_path / 'runs'}",
-            "logger=none",
-            "hydra/launcher=basic",
-            "intervention=shrink",
-            "intervention.shrink.every=20",
-        ),
-    ]
-    assert command("grokking.train", *arguments).returncode == 0
-    old = weights(grokking.load(tmp_path / "runs"))
-    (mine / "helper.py").write_text("KEPT = 0.25\n")
-    kept, retrained = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split("|")
-    assert "already finished" in kept and "the source of shrink.Shrink has changed" in retrained
-    assert torch.equal(weights(grokking.load(tmp_path / "runs")), old / 2)
+def test_a_changed_source_is_trained_again_and_the_old_folder_kept(train, tmp_path, capsys):
+    (mine := tmp_path / "mine").joinpath("intervention").mkdir(parents=True)
+    (mine / "intervention/edited.yaml").write_text("_target_: edited.Shrink\nrate: 0\nevery: 20")
+    source = (ROOT / "examples/shrink.py").read_text().replace("(1 - self.rate)", "helper.KEPT")
+    (mine / "edited.py").write_text(source + "\nimport helper\n")
+
+    def after(helper, *overrides):
+        (mine / "helper.py").write_text(helper)
+        return weights(train("intervention=edited", *overrides, options=["-cd", str(mine)])), capsys.readouterr().out
+
+    old, _ = after("KEPT = 0.5")
+    assert "already finished" in after("KEPT = (0.5)  # Only a comment.")[1]
+    assert "already finished" in after("KEPT = 0.25", "stale=keep")[1]
+    new, said = after("KEPT = 0.25")
+    assert "the source of edited.Shrink has changed" in said and torch.equal(new, old / 2)
     assert torch.equal(weights(grokking.load(tmp_path / "runs" / "set-aside")), old)
 
 

@@ -39,8 +39,8 @@ class TrajectoryPca(Analysis):
                 row = {"window": window, "until": steps[-1], "snapshots": len(steps), "matrix": matrix}
                 row |= {f"pc{k + 1}": shares[k] if k < len(shares) else 0 for k in range(5)}
                 row["pc1_without_decay"] = 100 * pca.shares(pca.without_decay(gram, steps, shrink))[0]
-                for null, dynamics in ("walk", (1.0, 0.0)), ("decay", (shrink, momentum)):
-                    walks = 100 * pca.null_pc1(gram, steps, size, rng, *dynamics, self.walks)
+                for null, kept, beta in ("walk", 1.0, 0.0), ("decay", shrink, momentum):
+                    walks = 100 * pca.null_pc1(gram, steps, size, rng, kept, beta, self.walks)
                     row |= {
                         f"null_{null}": walks.mean(),
                         f"z_{null}": (shares[0] - walks.mean()) / walks.std(),
