@@ -31,6 +31,8 @@ class _Stopped(SystemExit):
 def launch(request: Request) -> int:
     """Returns the exit status: 1 if any job failed, and 128 plus the signal's number if one stopped it."""
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200  # A log file has no edge to wrap the table at.
     say = functools.cache(console.print)  # Each message once.
     pool, jobs = _build_pool(request.launcher), plan(request.configs)
     config, out = jobs[0].config, jobs[0].folder.path.parent

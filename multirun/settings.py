@@ -45,11 +45,14 @@ def labelled(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs in order, with a `label` that is equal exactly when two differ in the seed alone."""
     columns = axes(runs) or ["op"]
     mixed = {c for c in columns if runs[c].dtype == object}
+    unsaid = {(c, "–") for c in columns} | {("curriculum", "none")}
     runs = runs.sort_values(
         [*columns, "seed"], key=lambda c: c.map(show) if c.name in mixed else c, na_position="first"
     )
     labels = [
-        " ".join(f"{short(c)}={show(value)}" for c, value in zip(columns, row, strict=True) if show(value) != "–")
+        " ".join(
+            f"{short(c)}={show(value)}" for c, value in zip(columns, row, strict=True) if (c, show(value)) not in unsaid
+        )
         for row in runs[columns].itertuples(index=False)
     ]
     return runs.assign(label=[label or "default" for label in labels])
