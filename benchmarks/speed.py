@@ -26,7 +26,7 @@ CPU = {
     "sweep-bare": ("CPU: four geometry runs, no probes", [FOUR, "probe=[]"]),
     "sweep-fp32": ("CPU: four geometry runs, default probes, no bfloat16", [FOUR, "precision=fp32"]),
     "one": ("CPU: one geometry run", []),
-    "fourier": ("CPU: one Fourier run of 10,000 steps", ["setup=fourier", "steps=10000"]),
+    "fourier": ("CPU: one Fourier run of 6,000 steps", ["setup=fourier", "steps=6000"]),
 }
 GPU = {
     "gpu-sweep": ("GPU: 108 geometry runs, default probes", [SIX, "seed=range(18)", "steps=7500"]),

@@ -134,7 +134,7 @@ def _panels(plots: list[Plot]) -> tuple[list[tuple[int, Plot, pd.DataFrame, str]
     for plot in plots:
         data = drawable(plot)
         if plot.panel:
-            named = "" if plot.panel in ("op", "matrix") else f"{title_of(plot.panel)} "
+            named = "" if plot.panel in ("op", "matrix", "method") else f"{title_of(plot.panel)} "
             parts = [
                 (data[data[plot.panel] == value], f"{named}{show(value)}") for value in categories(data[plot.panel])
             ]

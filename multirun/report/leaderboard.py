@@ -25,11 +25,10 @@ def leaderboards(study: Study) -> Iterator[Figure]:
             caption += " Warning: where a best setting lies on the edge of its grid, a wider grid may do better."
         yield Figure(f"{name}-table", f"Leaderboard: {name}", caption, table=table)
         ranked = outcome(pd.concat([group for _, group in methods]), "t95").rename(columns={"when": "steps to 95%"})
-        plots = [
-            Dots(ranked, "method", "steps to 95%", log="y"),
-            Lines(curves, "step", "test_acc", panel="method", log="x"),
-        ]
-        yield Figure(name, f"Leaderboard: {name}, on the scoring seeds", "A dot or a line for each seed.", list(plots))
+        dots = Dots(ranked, "method", "steps to 95%", log="y")
+        yield Figure(name, f"Steps to 95%: {name}", "A dot for each scoring seed, and a dash at the median.", [dots])
+        lines = Lines(ranked[["run"]].merge(curves), "step", "test_acc", panel="method", log="x")
+        yield Figure(f"{name}-curves", f"Test accuracy: {name}", "A line for each scoring seed.", [lines])
 
 
 def _line(method: str, runs: pd.DataFrame) -> dict[str, str]:

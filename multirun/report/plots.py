@@ -132,7 +132,7 @@ class Heat(Plot):
             dark = np.isfinite(cell) and norm(cell) < 0.5
             ax.text(column, row, text, ha="center", va="center", fontsize=7, color="white" if dark else "black")
         _label(ax, xs)
-        ax.set_yticks(range(len(ys)), [show(y)[:14] for y in ys])
+        ax.set_yticks(range(len(ys)), [show(y)[:17] for y in ys], fontsize=8)
         ax.grid(False)
 
 
@@ -148,5 +148,5 @@ def _brief(value: float) -> str:
 
 def _label(ax: Axes, order: list[Any]) -> None:
     labels = [show(value)[:18] for value in order]
-    slanted = len(labels) * max(map(len, labels), default=0) > 30
+    slanted = len(labels) * max(map(len, labels), default=0) > 36
     ax.set_xticks(range(len(order)), labels, rotation=30 * slanted, ha="right" if slanted else "center")
