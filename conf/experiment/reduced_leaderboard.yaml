@@ -6,7 +6,7 @@ defaults:
   - override /probe: []
 
 op: mul
-steps: 800
+steps: 600
 eval_every: 50
 precision: bf16
 compile: true

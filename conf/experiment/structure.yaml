@@ -3,7 +3,7 @@
 defaults:
   - override /probe: []
 
-steps: 7500
+steps: 6000
 tail: 0
 grid:
   - op: [add, sub, mul, div, x2_y2, x2_xy_y2, x3_xy, max, greater, squarepoly, cubepoly, quad3, cube2, mix1]
