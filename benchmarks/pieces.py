@@ -1,6 +1,6 @@
 """What each piece costs, in milliseconds of one core, on set-ups and sizes small and large.
 
-    python benchmarks/pieces.py [sizes|interventions|probes ...] [KEY=VALUE ...]
+    python benchmarks/pieces.py [sizes|setups|interventions|probes ...] [KEY=VALUE ...]
 
 Interventions are timed through the training step and probes through `measure`, with the overrides given.
 """
@@ -22,7 +22,7 @@ from grokking.population import Population, Toolkit
 from grokking.run import Run
 
 SIZES = ["p=97", "p=23", "p=251", "model.width=64", "model.width=512", "model.layers=3"]
-SIZES += [f"setup={name}" for name in ("fourier", "multi_op", "benchmark", "power", "parity")]
+SETUPS = [f"setup={name}" for name in ("fourier", "multi_op", "benchmark", "power", "parity")] + ["model=mlp"]
 # Active from the start, and without a baseline, which changes no cost.
 AT_ONCE = {
     "project": "intervention.project.start=0 intervention.project.basis=random_blocks",
@@ -56,9 +56,9 @@ def step_time(trained: Population, steps: int = 1) -> float:
     return milliseconds(step, steps)
 
 
-def sizes(base: list[str]) -> None:
+def sizes(base: list[str], cases: list[str] = SIZES) -> None:
     print("| Size | Step | Evaluation | Defect |\n| --- | --- | --- | --- |")
-    for size in SIZES:
+    for size in cases:
         trained = population([*base, size])
         rows = trained.rows(trained.live)
         times = [
@@ -67,6 +67,10 @@ def sizes(base: list[str]) -> None:
             milliseconds(partial(rows.commutators, "", 5, 1e-3)),
         ]
         print(f"| `{size}` | {' | '.join(f'{ms:.3g}' if ms < 100 else f'{ms:.0f}' for ms in times)} |", flush=True)
+
+
+def setups(base: list[str]) -> None:
+    sizes(base, SETUPS)
 
 
 def interventions(base: list[str]) -> None:
@@ -94,7 +98,7 @@ def probes(base: list[str]) -> None:
 
 if __name__ == "__main__":
     overrides = [word for word in sys.argv[1:] if "=" in word]
-    tables = {table.__name__: table for table in (sizes, interventions, probes)}
+    tables: dict[str, Callable[[list[str]], None]] = {table.__name__: table for table in (sizes, setups, interventions, probes)}
     with working_conditions(print), torch.no_grad():
         for name in [word for word in sys.argv[1:] if "=" not in word] or tables:
             tables[name](overrides)

@@ -68,7 +68,7 @@ def outcome(name, *overrides):
     """The weights after six steps, or None if the options are refused."""
     chosen = [f"intervention={name}", *(f"intervention.{name}.{option}" for option in BASE.get(name, []))]
     try:
-        run = started(*merged(*chosen, "lr=0.01", *overrides))
+        run = started(*merged(*chosen, "lr=0.01", "train_frac=0.7", *overrides))
         for piece in run.interventions:
             piece.check(run)
     except UserError:
