@@ -98,7 +98,9 @@ def probes(base: list[str]) -> None:
 
 if __name__ == "__main__":
     overrides = [word for word in sys.argv[1:] if "=" in word]
-    tables: dict[str, Callable[[list[str]], None]] = {table.__name__: table for table in (sizes, setups, interventions, probes)}
+    tables: dict[str, Callable[[list[str]], None]] = {
+        table.__name__: table for table in (sizes, setups, interventions, probes)
+    }
     with working_conditions(print), torch.no_grad():
         for name in [word for word in sys.argv[1:] if "=" not in word] or tables:
             tables[name](overrides)

@@ -116,7 +116,10 @@ def _gaps(solution: Solutions, answers: Tensor) -> Tensor:
 
 def _choose(candidates: Solutions, gaps: Tensor, answers: Tensor, keep: int) -> tuple[Solutions, Tensor]:
     """Take the candidates that best pull apart the answers that are still close, and return the new gaps."""
-    singles = [candidates.take([i]) for i in range(min(len(candidates.fits), _MOST_CANDIDATES))]
+    # Copies of one solution have the same fit and lie side by side, so sample the whole list.
+    stride = -(-len(candidates.fits) // _MOST_CANDIDATES)
+    candidates = candidates.take(list(range(0, len(candidates.fits), stride)))
+    singles = [candidates.take([i]) for i in range(len(candidates.fits))]
     offers, chosen = {i: _gaps(single, answers) for i, single in enumerate(singles)}, list[int]()
     while offers and (len(chosen) < keep or (gaps < _APART).any()):
         best = min(offers, key=lambda i: float((-4 * (gaps + offers[i])).logsumexp(dim=0)))

@@ -28,6 +28,11 @@ def test_others_have_none(op):
     assert not found(f"op={op}").found
 
 
+@pytest.mark.parametrize("p", [13, 23, 97])
+def test_as_many_characters_are_kept_as_asked_for(p):
+    assert found(f"p={p}", "train_frac=0.7").columns(2).shape == (p, 6)
+
+
 def test_the_characters_are_the_known_ones():
     assert fourier.energy(found().columns(0, 1, 2), fourier.waves("natural", 59), 3) > 0.99
     product = found("op=mul")

@@ -34,7 +34,9 @@ def invent(out, *overrides, t90=3000, onset=2000):
         }
         for t in steps
     ]
-    history = [record | {"alignment_ratio": 1.5, "alignment_null": 1} for record in history]
+    history = [
+        record | {"alignment_ratio": 1.5, "alignment_null": 1, "defect_p25": 1, "defect_p75": 100} for record in history
+    ]
     found = events.find_events(history, 0.98, 20)
     run = Folder(out / "-".join(overrides))
     run.write_summary(
