@@ -1,6 +1,7 @@
 """The sweep's one progress display. It reads the run folders, so it works wherever the workers are."""
 
 import contextlib
+import statistics
 import threading
 import time
 from collections.abc import Iterator
@@ -34,7 +35,7 @@ class _Gauge:
 
     def __init__(self, jobs: list[Job], scheduler: Scheduler) -> None:
         self.jobs, self.scheduler = jobs, scheduler
-        self.seen: dict[Job, tuple[int, int, int, float]] = {}  # File size, step, likely end, accuracy.
+        self.seen: dict[Job, tuple[int, int, int, float]] = {}  # File size, step, latest end, accuracy.
         self.first = {job: self._look(job)[0] for job in jobs}
         self.began: tuple[float, float] | None = None
 
@@ -48,8 +49,6 @@ class _Gauge:
                 accuracy = [(0, 0.0)]
             step, t_stop = accuracy[-1][0], events.crossing(accuracy, config["grok_acc"], in_a_row=3)
             end = events.last_step(config["steps"], config["early_stop"], config["tail"], t_stop)
-            if t_stop is None:
-                end = min(end, max(resources.likely_steps(config), int(1.25 * step) + config["tail"]))
             self.seen[job] = size, step, end, accuracy[-1][1]
         return self.seen[job][1:]
 
@@ -57,8 +56,13 @@ class _Gauge:
         """The share of the work that is done, and a line about it."""
         scheduler, pool = self.scheduler, self.scheduler.pool
         over, done, left, training = {*scheduler.finished, *scheduler.failed}, 0.0, [0.0], []
+        # The guess at a run's length is corrected by how far off it was for those that have ended.
+        ratios = [self._look(job)[0] / max(resources.likely_steps(job.config), 1) for job in self.jobs if job in over]
+        correction = statistics.median(ratios or [1])
         for job in self.jobs:
             step, end, accuracy = self._look(job)
+            guess = correction * resources.likely_steps(job.config)
+            end = min(end, int(max(guess, 1.25 * step + job.config["tail"])))
             cost = resources.step_seconds(job, pool.on_gpu)
             done += cost * max(step - self.first[job], 0)
             if job not in over:
