@@ -40,8 +40,10 @@ def indices(stream: Tensor, step: Tensor, count: int, below: Tensor) -> Tensor:
 
 
 def normal(stream: Tensor, step: Tensor, count: int) -> Tensor:
-    uniform = ((words(stream, step, count) >> 9) + 0.5) / 2**22 - 1
-    return uniform.erfinv() * 2**0.5
+    """By Box and Muller's method, with a radius and an angle from each word."""
+    bits = words(stream, step, (count + 1) // 2)
+    radius, angle = (-2 * (((bits >> 12) + 0.5) / 2**20).log()).sqrt(), (bits & 4095) * (torch.pi / 2048)
+    return torch.cat([radius * angle.cos(), radius * angle.sin()])[:count]
 
 
 def shuffled(stream: Tensor, epoch: Tensor, count: int, below: Tensor) -> Tensor:

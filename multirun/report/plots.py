@@ -148,5 +148,5 @@ def _brief(value: float) -> str:
 
 def _label(ax: Axes, order: list[Any]) -> None:
     labels = [show(value)[:18] for value in order]
-    slanted = len(labels) * max(map(len, labels), default=0) > 36
+    slanted = len(labels) * max(map(len, labels), default=0) > (36 if len(labels) < 5 else 24)
     ax.set_xticks(range(len(order)), labels, rotation=30 * slanted, ha="right" if slanted else "center")
