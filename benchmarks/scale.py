@@ -52,7 +52,7 @@ def measure(overrides: list[str]) -> str:
             time.sleep(0.5)
         if process.returncode:
             sys.exit(f"{command} failed.")
-        seconds, disk = time.perf_counter() - began, sum(path.stat().st_size for path in Path(out).rglob("*"))
+        seconds, disk = time.perf_counter() - began, sum(path.lstat().st_size for path in Path(out).rglob("*"))
         began = time.perf_counter()
         records = len(grokking.load(out).metrics)
         loading = time.perf_counter() - began
