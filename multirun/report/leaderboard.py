@@ -37,7 +37,8 @@ def _line(method: str, runs: pd.DataFrame) -> dict[str, str]:
     return {
         "method": method,
         "steps to 95%": f"{statistics.median_step(runs.t95):,.0f}",
-        "held for 500 steps from": f"{statistics.median_step(runs.t_held).value:,.0f}".replace("inf", "never"),
+        "held for 500 steps from": f"{statistics.median_step(runs.t_held).value:,.0f}".replace("inf", "not shown"),
+        "fell back under 90%": f"{runs.t_collapse.count()}/{runs.t95.count()}",
         "failures": f"{runs.t95.isna().sum()}/{len(runs)}",
         "seconds": f"{settings.median_step(seconds):.1f}".replace("inf", "–"),
         "best test accuracy": f"{runs.top.median():.1%}",
