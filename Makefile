@@ -12,7 +12,7 @@ run: $(READY)  ## One model groks, at a learning rate that makes it quick.
 test: $(READY)
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-# mypy cannot follow the package's folder mapping, so it checks a copy in the installed shape.
+# mypy and import-linter cannot follow the package's folder mapping, so they check a copy in the installed shape.
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -20,6 +20,7 @@ lint: $(READY)
 	cp -R conf callbacks multirun build/types/grokking/ && cp -R benchmarks examples build/types/
 	cd build/types && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --cache-dir ../mypy \
 		grokking benchmarks examples
+	cd build/types && $(abspath $(BIN))/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py

@@ -12,14 +12,14 @@ from functools import partial
 
 import torch
 
-from grokking import arithmetic
+from grokking.backend import arithmetic
+from grokking.backend.process import training_process
 from grokking.callbacks.probe import build_probes
-from grokking.multirun.compose import compose
-from grokking.multirun.conditions import working_conditions
-from grokking.multirun.jobs import complete
-from grokking.multirun.user_configs import choices
-from grokking.population import Population, Toolkit
-from grokking.run import Run
+from grokking.multirun.planning.jobs import complete
+from grokking.multirun.plugins.compose import compose
+from grokking.multirun.plugins.user_configs import choices
+from grokking.training.population import Kernels, Population
+from grokking.training.trainee import Trainee
 
 SIZES = ["p=97", "p=23", "p=251", "model.width=64", "model.width=512", "model.layers=3"]
 SETUPS = [f"setup={name}" for name in ("fourier", "multi_op", "benchmark", "power", "parity")] + ["model=mlp"]
@@ -41,9 +41,9 @@ def milliseconds(call: Callable[[], object], least: int = 1) -> float:
 
 def population(overrides: list[str]) -> Population:
     (config,) = compose(overrides).configs
-    run, cpu = Run(complete(config)), torch.device("cpu")
+    run, cpu = Trainee(complete(config)), torch.device("cpu")
     run.start()
-    return Population([run], Toolkit(run, arithmetic.choose(run.config, cpu)), cpu)
+    return Population([run], Kernels(run, arithmetic.choose(run.config, cpu)), cpu)
 
 
 def step_time(trained: Population, steps: int = 1) -> float:
@@ -101,7 +101,7 @@ if __name__ == "__main__":
     tables: dict[str, Callable[[list[str]], None]] = {
         table.__name__: table for table in (sizes, setups, interventions, probes)
     }
-    with working_conditions(print), torch.no_grad():
+    with training_process(print), torch.no_grad():
         for name in [word for word in sys.argv[1:] if "=" not in word] or tables:
             tables[name](overrides)
             print()

@@ -8,6 +8,7 @@ import torch
 from grokking import randomness
 from grokking.piece import Hooks
 from grokking.rows import Rows
+from grokking.training.trainee import Trainee
 
 
 class Intervention(Hooks, L.Callback):
@@ -22,6 +23,7 @@ class Intervention(Hooks, L.Callback):
     def pause(self, rows: Rows) -> None:
         """Call `between`, and keep the weights that it returns and the attributes that it assigns."""
         (run,) = rows.runs
+        assert isinstance(run, Trainee)
         with torch.no_grad(), randomness.seeded(run.seed, self.name, rows.step):
             run.params.copy_(self.between(rows.params[0], rows))
         for key, value in self.tensors().items():

@@ -5,7 +5,7 @@ from typing import Any
 import lightning as L
 import torch
 
-from grokking.population import Population
+from grokking.training.population import Population
 
 
 class Observer(L.Callback):

@@ -2,14 +2,14 @@
 
 import torch
 
-from grokking import randomness, targets
+from grokking import randomness
+from grokking.backend.kernel import Tensors
 from grokking.callbacks.observer import Observer
-from grokking.config import Config
-from grokking.kernel import Tensors
-from grokking.population import Population
+from grokking.config import Config, Node, targets
 from grokking.rows import Rows
-from grokking.run import Run
-from grokking.store import Folder
+from grokking.storage.folder import Folder
+from grokking.training.population import Population
+from grokking.training.run import Run
 
 
 class Probe(Observer):
@@ -68,16 +68,16 @@ class RowProbe(Probe):
         raise NotImplementedError
 
     def measure(self, rows: Rows) -> Tensors:
-        singles = (Rows([run], rows.step, rows.params[i : i + 1], rows.instruments) for i, run in enumerate(rows.runs))
+        singles = (Rows([run], rows.step, rows.params[i : i + 1], rows.evaluator) for i, run in enumerate(rows.runs))
         found = [self.measure_row(row) for row in singles]
         return {name: torch.tensor([float(each[name]) for each in found], dtype=torch.float64) for name in found[0]}
 
 
-def build_probe(name: str, node: Config) -> Probe:
+def build_probe(name: str, node: Node) -> Probe:
     probe: Probe = targets.build(node, "probe")
     probe.name, probe.every = name, node["every"]
     return probe
 
 
 def build_probes(config: Config) -> list[Probe]:
-    return [build_probe(name, node) for name, node in config["probe"].items()]
+    return [build_probe(name, node) for name, node in config.probe.items()]

@@ -19,13 +19,13 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from lightning_utilities.core.apply_func import apply_to_collection
 from torch import Tensor
 
-from grokking import defect, pca
+from grokking.backend.kernel import Tensors
 from grokking.errors import UserError
-from grokking.kernel import Tensors
-from grokking.layout import Layout
-from grokking.network import trainable
-from grokking.store import Folder
-from grokking.trajectory import Trajectory, grams_until
+from grokking.measures import defect, pca
+from grokking.measures.layout import Layout
+from grokking.measures.trajectory import Trajectory, grams_until
+from grokking.storage.folder import Folder
+from grokking.training.network import trainable
 
 
 def _layout(module: L.LightningModule) -> Layout:

@@ -18,7 +18,6 @@ p: 97
 train_frac: 0.5
 skip_zero: false
 tokens: [a, b]
-within: null
 parity: null
 label_noise: 0
 seed: 42
@@ -50,7 +49,7 @@ analysis: {}
 logger: null
 
 device: auto
-precision: auto
+precision: fp32
 compile: null
 out: runs
 checkpoint_seconds: 60

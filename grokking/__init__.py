@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from grokking.results import Results
+    from grokking.storage.results import Results
 
 __version__ = "0.1.0"
 
@@ -16,6 +16,6 @@ if not (_here / "conf").is_dir():  # In a checkout, conf/, callbacks/ and multir
 
 def load(out: str | PathLike[str] = "runs") -> "Results":
     """Read every run under `out`: `.runs` has a row per run and `.metrics` a row per record."""
-    from grokking.results import Results  # pandas is too slow to import for `--help`.
+    from grokking.storage.results import Results  # pandas is too slow to import for `--help`.
 
     return Results.read(Path(out))

@@ -20,8 +20,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--trust", metavar="TARGET", help="the runs' model._target_, if it is not built in")
     options = parser.parse_intermixed_args(arguments)
 
-    from grokking.multirun.compose import compose
-    from grokking.store import find_folders
+    from grokking.multirun.plugins.compose import compose
+    from grokking.storage.folder import find_folders
 
     names = ",".join(word for word in options.analyses if "=" not in word)
     settings = [word for word in options.analyses if "=" in word]
@@ -33,21 +33,21 @@ def main(arguments: list[str]) -> int:
 
     from grokking.analysis import StoredRun
     from grokking.analysis.tables import analyse
-    from grokking.multirun.conditions import working_conditions
-    from grokking.multirun.jobs import complete
-    from grokking.multirun.work import describe
-    from grokking.sources import source_digest
+    from grokking.backend.process import training_process
+    from grokking.multirun.execution.work import describe
+    from grokking.multirun.planning.jobs import complete
+    from grokking.storage.source_code import source_digest
 
     config, analysed, failed = complete(config), 0, 0
-    replay = {"_target_": "grokking.callbacks.replay.Replay"}
-    analyses = config["analysis"] | {
+    replay = {"_target_": "grokking.callbacks.probes.replay.Replay"}
+    analyses = config.analysis | {
         f"probe_{name}": replay | {"name": name, "probe": node, "source": source_digest(node["_target_"])}
-        for name, node in config["probe"].items()
+        for name, node in config.probe.items()
     }
     for folder in folders:
         notes: list[str] = []
         try:
-            with working_conditions(notes.append), folder.lock().acquire(timeout=0.05):
+            with training_process(notes.append), folder.lock().acquire(timeout=0.05):
                 skipped = analyse(StoredRun(folder, options.trust), analyses)
             notes += skipped
             if len(skipped) < len(analyses):

@@ -18,8 +18,8 @@ def main(arguments: list[str]) -> int:
         parser.add_argument(f"--{key}", type=kind, help=f"show only runs with this {key}")
     options: dict[str, Any] = vars(parser.parse_args(arguments))
 
-    from grokking.multirun.mirror import choose_mode
-    from grokking.multirun.workspace import AXES, build_workspace
+    from grokking.multirun.tracking.feed import choose_mode
+    from grokking.multirun.tracking.workspace import AXES, build_workspace
 
     only = {key: options[key] for key in AXES if options[key] is not None}
     workspace = build_workspace(options["entity"], options["project"], only)

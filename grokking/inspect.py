@@ -19,29 +19,27 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("-cd", "--config-dir", type=Path, help="also look here for configs")
     options = parser.parse_intermixed_args(arguments)
 
-    from grokking.multirun.compose import compose
+    from grokking.multirun.plugins.compose import compose
 
     configs = compose(["intervention=discover", *options.overrides], options.config_dir).configs
 
     import torch
 
-    from grokking.structure import discover_structures
-    from grokking.table import with_table
-    from grokking.tasks import build_task
+    from grokking.measures.structure import discover_structures
+    from grokking.tasks.modular import build_task
+    from grokking.tasks.tables import with_table
 
     torch.set_num_threads(1)  # As in training, so that both find the same.
     for config, table in map(with_table, configs):
-        task, keep = build_task(config, table), config["intervention"]["discover"]["characters"]
-        for name, structure in zip(task.operations, discover_structures(task, keep, config["seed"]), strict=True):
-            title = f"op={name} p={task.p} train_frac={config['train_frac']:g} seed={config['seed']}"
+        task, keep = build_task(config, table), config.intervention["discover"]["characters"]
+        for name, structure in zip(task.operations, discover_structures(task, keep, config.seed), strict=True):
+            title = f"op={name} p={task.p} train_frac={config.train_frac:g} seed={config.seed}"
             print(f"{title}: {structure.describe()}", flush=True)
 
-            from grokking.multirun.characters_figure import draw
+            from grokking.multirun.report.characters_figure import draw
 
             stem = re.sub(r"[^\w.+-]+", "_", title)[:100]
-            path = (
-                Path(config["out"]).expanduser() / "figures" / f"characters-{stem}-{zlib.crc32(title.encode()):08x}.png"
-            )
+            path = Path(config.out).expanduser() / "figures" / f"characters-{stem}-{zlib.crc32(title.encode()):08x}.png"
             try:
                 draw(structure, title, path)
             except OSError as error:

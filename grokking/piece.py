@@ -3,19 +3,18 @@
 import copy
 import pickle
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from grokking.config import MAX_STEPS, Config
-from grokking.kernel import Tensors
-from grokking.network import Network
-
-if TYPE_CHECKING:
-    from grokking.rows import Rows
-    from grokking.run import Run
+from grokking.backend.kernel import Tensors
+from grokking.config import Config
+from grokking.config.values import MAX_STEPS
+from grokking.rows import Rows
+from grokking.training.network import Network
+from grokking.training.run import Run
 
 Vector = Float[Tensor, " P"]
 
@@ -65,13 +64,13 @@ class Piece:
     copies = 0  # Of the weights, in its state, if that is enough to matter for memory and disk.
 
     def needs(self, config: Config) -> Config | None:
-        """The config of another run that must finish first. It is then `run.sources[self.name]`."""
+        """The config of another run that must finish first. It is then `run.dependencies[self.name]`."""
         return None
 
-    def check(self, run: "Run") -> None:
+    def check(self, run: Run) -> None:
         """Raise `UserError` if this cannot work on such a run. Called before any job trains."""
 
-    def prepare(self, run: "Run") -> None:
+    def prepare(self, run: Run) -> None:
         """Create the state."""
 
     def tensors(self) -> Tensors:
@@ -110,7 +109,7 @@ class Hooks(Piece):
     name = ""
     window = Window()
 
-    def initial(self, params: Vector, run: "Run") -> Vector:
+    def initial(self, params: Vector, run: Run) -> Vector:
         return params
 
     def examples(self, weights: Float[Tensor, " B"], batch: Batch, step: Step) -> Float[Tensor, " B"]:
@@ -136,7 +135,7 @@ class Hooks(Piece):
     def weights(self, params: Vector, step: Step) -> Vector:
         return params
 
-    def between(self, params: Vector, rows: "Rows") -> Vector:
+    def between(self, params: Vector, rows: Rows) -> Vector:
         """Any Python, after each step at which `due` holds. `rows` has this run alone."""
         return params
 

@@ -8,11 +8,12 @@ from jaxtyping import Float
 from torch import Tensor
 from torchmetrics.functional.classification import multilabel_stat_scores
 
-from grokking import defect, randomness
-from grokking.instruments import Instruments
-from grokking.kernel import Tensors
-from grokking.network import Network
-from grokking.run import Run
+from grokking import randomness
+from grokking.backend.kernel import Tensors
+from grokking.measures import defect
+from grokking.training.evaluator import Evaluator
+from grokking.training.network import Network
+from grokking.training.run import Run
 
 PROBE_BATCH = 512
 
@@ -22,11 +23,11 @@ class Rows:
     runs: Sequence[Run]
     step: int
     params: Float[Tensor, "M P"]
-    instruments: Instruments
+    evaluator: Evaluator
 
     @property
     def network(self) -> Network:
-        return self.instruments.network
+        return self.evaluator.network
 
     @property
     def weights(self) -> Tensors:
@@ -36,7 +37,7 @@ class Rows:
     def stack(self, key: str) -> Tensor:
         return torch.stack([run.state[key] for run in self.runs]).to(self.params.device)
 
-    def batches(self, purpose: str, count: int, size: int = PROBE_BATCH) -> list[defect.Batch]:
+    def batches(self, purpose: str, count: int, size: int = PROBE_BATCH) -> list[defect.Minibatch]:
         """Batches of training examples, from a stream that belongs to this purpose and step alone."""
         device, tokens, labels = self.params.device, self.stack("tokens"), self.stack("labels")
         streams = torch.tensor([[randomness.key(run.seed, purpose)] for run in self.runs], device=device)
@@ -45,16 +46,18 @@ class Rows:
         row = torch.arange(len(index), device=device)[:, None]
         return [(tokens[row, part], labels[row, part]) for part in index.chunk(count, dim=1)]
 
-    def pairs(self, purpose: str, count: int, size: int = PROBE_BATCH) -> list[tuple[defect.Batch, defect.Batch]]:
+    def pairs(
+        self, purpose: str, count: int, size: int = PROBE_BATCH
+    ) -> list[tuple[defect.Minibatch, defect.Minibatch]]:
         batches = self.batches(purpose, 2 * count, size)
         return list(zip(batches[::2], batches[1::2], strict=True))
 
     def commutators(self, purpose: str, count: int, eta: float, size: int = PROBE_BATCH) -> list[defect.Commutator]:
-        return defect.exact(self.instruments.gradient, self.params, self.pairs(purpose, count, size), eta)
+        return defect.exact(self.evaluator.gradient, self.params, self.pairs(purpose, count, size), eta)
 
     def evaluate(self) -> Tensors:
         """Loss and accuracy on the whole training and test sets, and per operation if there are several."""
-        loss, correct = (x.cpu() for x in self.instruments.score(self.params, *map(self.stack, ("tokens", "labels"))))
+        loss, correct = (x.cpu() for x in self.evaluator.score(self.params, *map(self.stack, ("tokens", "labels"))))
         position, operation = torch.arange(loss.shape[1]), torch.full(loss.shape, -1)
         for i, run in enumerate(self.runs):
             operation[i, : len(run.task.operation)] = run.task.operation

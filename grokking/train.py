@@ -5,7 +5,8 @@ import string
 import textwrap
 from pathlib import Path
 
-from grokking import cli, formula
+from grokking import cli
+from grokking.tasks import formula
 
 
 def main(arguments: list[str]) -> int:
@@ -21,30 +22,31 @@ def main(arguments: list[str]) -> int:
         print(_help(options.config_dir))
         return 0
 
-    from grokking.multirun import compose, startup
+    from grokking.multirun.execution import startup
+    from grokking.multirun.plugins import compose
 
     request = compose.compose(options.overrides, options.config_dir, options.multirun)
     if options.cfg:
         from omegaconf import OmegaConf
 
-        print("---\n".join(OmegaConf.to_yaml(config) for config in request.configs), end="")
+        print("---\n".join(OmegaConf.to_yaml(config.model_dump()) for config in request.configs), end="")
         return 0
     if request.launcher.get("workers", 0) != 0:
         startup.warm_up()
 
-    from grokking import sources
-    from grokking.multirun.jobs import complete
+    from grokking.multirun.planning.jobs import complete
+    from grokking.storage import source_code
 
-    sources.refresh()
+    source_code.refresh()
     complete(request.configs[0])  # Most mistakes show here, before the slowest imports.
 
-    from grokking.multirun import launcher, tuning
+    from grokking.multirun.execution import launcher, tuning
 
-    return (tuning.tune_and_score if request.configs[0]["score_seeds"] else launcher.launch)(request)
+    return (tuning.tune_and_score if request.configs[0].score_seeds else launcher.launch)(request)
 
 
 def _help(config_dir: Path | None) -> str:
-    from grokking.multirun.user_configs import ALL_GROUPS, BUILT_IN, choices
+    from grokking.multirun.plugins.user_configs import ALL_GROUPS, BUILT_IN, choices
 
     lines = [f"  {group:<22} {', '.join(choices(group, *filter(None, [config_dir])))}" for group in ALL_GROUPS]
     groups = "\n".join(textwrap.fill(line, 110, subsequent_indent=" " * 25) for line in lines)

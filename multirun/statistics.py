@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from grokking import events
+from grokking.storage import events
 
 
 class Estimate(NamedTuple):

@@ -21,7 +21,7 @@ def own_compile_cache(tmp_path_factory):
 
 @pytest.fixture
 def no_figure(monkeypatch):
-    monkeypatch.setattr("grokking.multirun.closing.draw", lambda *_: None)
+    monkeypatch.setattr("grokking.multirun.report.overview.draw", lambda *_: None)
 
 
 @pytest.fixture

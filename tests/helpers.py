@@ -4,9 +4,9 @@ from pathlib import Path
 
 import torch
 
-from grokking.multirun.compose import compose
-from grokking.multirun.jobs import complete
-from grokking.run import Run
+from grokking.multirun.planning.jobs import complete
+from grokking.multirun.plugins.compose import compose
+from grokking.training.trainee import Trainee
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ["--config-dir", str(ROOT / "examples")]
@@ -27,7 +27,7 @@ def config(*overrides):
 
 
 def started(*overrides):
-    run = Run(config(*overrides))
+    run = Trainee(config(*overrides))
     run.start()
     return run
 

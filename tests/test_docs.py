@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from grokking.multirun import user_configs
+from grokking.multirun.plugins import user_configs
 from helpers import ROOT, merged
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,3 +1,3 @@
 # @package curriculum.relevant_first
-_target_: grokking.callbacks.curricula.RelevantFirst
+_target_: grokking.callbacks.interventions.curricula.RelevantFirst
 steps: 10_000

@@ -1,3 +1,3 @@
 # @package intervention.decay_to_init
-_target_: grokking.callbacks.constraints.DecayToInit
+_target_: grokking.callbacks.interventions.constraints.DecayToInit
 rate: 1

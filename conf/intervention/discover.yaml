@@ -1,4 +1,4 @@
 # @package intervention.discover
-_target_: grokking.callbacks.discover.Discover
+_target_: grokking.callbacks.interventions.discover.Discover
 lam: ${lam:10}
 characters: 3

@@ -1,5 +1,5 @@
 # @package intervention.dual
-_target_: grokking.callbacks.penalties.FourierPenalty
+_target_: grokking.callbacks.interventions.penalties.FourierPenalty
 lam: ${lam:10}
 basis: dual
 modes: 5

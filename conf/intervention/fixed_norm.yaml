@@ -1,2 +1,2 @@
 # @package intervention.fixed_norm
-_target_: grokking.callbacks.constraints.FixedNorm
+_target_: grokking.callbacks.interventions.constraints.FixedNorm

@@ -1,5 +1,5 @@
 # @package intervention.fourier
-_target_: grokking.callbacks.penalties.FourierPenalty
+_target_: grokking.callbacks.interventions.penalties.FourierPenalty
 lam: ${lam:10}
 basis: natural  # Or dlog, random, dual.
 modes: 5

@@ -1,3 +1,3 @@
 # @package intervention.freeze
-_target_: grokking.callbacks.constraints.Freeze
+_target_: grokking.callbacks.interventions.constraints.Freeze
 parameters: ["*attn*"]

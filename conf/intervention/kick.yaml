@@ -1,5 +1,5 @@
 # @package intervention.kick
-_target_: grokking.callbacks.kick.Kick
+_target_: grokking.callbacks.interventions.kick.Kick
 start: 500
 every: 50  # For a single kick, set end to start.
 amplitude: 100

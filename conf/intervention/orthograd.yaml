@@ -1,2 +1,2 @@
 # @package intervention.orthograd
-_target_: grokking.callbacks.stability.OrthogonalGradient
+_target_: grokking.callbacks.interventions.stability.OrthogonalGradient

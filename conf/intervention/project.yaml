@@ -1,5 +1,5 @@
 # @package intervention.project
-_target_: grokking.callbacks.project.Project
+_target_: grokking.callbacks.interventions.project.Project
 start: 500
 strength: 0.5
 basis: trajectory  # Or random, random_blocks, none.

@@ -1,4 +1,4 @@
 # @package intervention.row_clip
-_target_: grokking.callbacks.constraints.RowClip
+_target_: grokking.callbacks.interventions.constraints.RowClip
 norm: 2
 rescale: all  # Or ends.

@@ -1,3 +1,3 @@
 # @package intervention.spectral
-_target_: grokking.callbacks.penalties.SpectralPenalty
+_target_: grokking.callbacks.interventions.penalties.SpectralPenalty
 lam: ${lam:1}

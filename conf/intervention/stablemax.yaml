@@ -1,2 +1,2 @@
 # @package intervention.stablemax
-_target_: grokking.callbacks.stability.StableMax
+_target_: grokking.callbacks.interventions.stability.StableMax

@@ -1,3 +1,3 @@
 # @package intervention.update_noise
-_target_: grokking.callbacks.noise.UpdateNoise
+_target_: grokking.callbacks.interventions.noise.UpdateNoise
 sigma: 1

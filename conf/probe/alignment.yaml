@@ -1,5 +1,5 @@
 # @package probe.alignment
-_target_: grokking.callbacks.alignment.Alignment
+_target_: grokking.callbacks.probes.alignment.Alignment
 every: ${probe_every}
 span: ${eval_every}
 samples: 12

@@ -1,3 +1,3 @@
 # @package probe.checkpoints
-_target_: grokking.callbacks.checkpoints.Checkpoints
+_target_: grokking.callbacks.probes.checkpoints.Checkpoints
 ratio: 2

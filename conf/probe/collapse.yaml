@@ -1,3 +1,3 @@
 # @package probe.collapse
-_target_: grokking.callbacks.progress.Collapse
+_target_: grokking.callbacks.probes.progress_measures.Collapse
 every: ${probe_every}

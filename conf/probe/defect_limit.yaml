@@ -1,5 +1,5 @@
 # @package probe.defect_limit
-_target_: grokking.callbacks.defect.LimitDefect
+_target_: grokking.callbacks.probes.defect.LimitDefect
 every: ${probe_every}
 samples: 5
 batch_size: 512

@@ -1,5 +1,5 @@
 # @package probe.defect_literal
-_target_: grokking.callbacks.defect.LiteralDefect
+_target_: grokking.callbacks.probes.defect.LiteralDefect
 every: ${probe_every}
 samples: 5
 eta: 1.0e-3

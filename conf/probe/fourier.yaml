@@ -1,3 +1,3 @@
 # @package probe.fourier
-_target_: grokking.callbacks.fourier.FourierEnergy
+_target_: grokking.callbacks.probes.fourier.FourierEnergy
 modes: 5

@@ -1,5 +1,5 @@
 # @package probe.llc
-_target_: grokking.callbacks.landscape.LearningCoefficient
+_target_: grokking.callbacks.probes.landscape.LearningCoefficient
 every: 1000
 chains: 2
 draws: 100

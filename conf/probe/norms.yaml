@@ -1,2 +1,2 @@
 # @package probe.norms
-_target_: grokking.callbacks.progress.Norms
+_target_: grokking.callbacks.probes.progress_measures.Norms

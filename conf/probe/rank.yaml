@@ -1,2 +1,2 @@
 # @package probe.rank
-_target_: grokking.callbacks.fourier.EffectiveRank
+_target_: grokking.callbacks.probes.fourier.EffectiveRank

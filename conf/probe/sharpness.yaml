@@ -1,4 +1,4 @@
 # @package probe.sharpness
-_target_: grokking.callbacks.landscape.Sharpness
+_target_: grokking.callbacks.probes.landscape.Sharpness
 every: ${probe_every}
 examples: 512

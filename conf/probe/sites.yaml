@@ -1,4 +1,4 @@
 # @package probe.sites
-_target_: grokking.callbacks.fourier.SiteEnergy
+_target_: grokking.callbacks.probes.fourier.SiteEnergy
 every: ${probe_every}
 modes: 5

@@ -1,5 +1,5 @@
 # @package probe.trajectory
-_target_: grokking.callbacks.trajectory.TrajectoryProbe
+_target_: grokking.callbacks.probes.trajectory.TrajectoryProbe
 snapshots: 64
 parameters: ["*"]
 until: null

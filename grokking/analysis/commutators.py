@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from grokking import defect, randomness
+from grokking import randomness
 from grokking.analysis.stored import Analysis, NotApplicableError, StoredRun, Tables
 from grokking.config import Count, Positive, Samples
-from grokking.subspaces import Subspace, chance_fraction, weight_svd
+from grokking.measures import defect
+from grokking.measures.subspaces import Subspace, chance_fraction, weight_svd
 
 WEIGHT_SVD_PAIRS = 3
 
@@ -53,7 +54,7 @@ class Commutators(Analysis):
                 columns |= defect.alignment(moved, samples) | {"span": torch.tensor(span)}
             curves.append(point | {name: float(value) for name, value in columns.items()})
             deltas = torch.cat([sample.delta for sample in samples]).cpu().double()
-            rng = np.random.default_rng(randomness.key(stored.config["seed"], "bases", step))
+            rng = np.random.default_rng(randomness.key(stored.config.seed, "bases", step))
             vectors, spans = weight_svd(stored.snapshots[step], blocks, self.pairs[-1])
             bases = [
                 ("trajectory", trajectory),

@@ -9,10 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from grokking import fourier
 from grokking.analysis.stored import Analysis, NotApplicableError, StoredRun, Tables
 from grokking.config import Count, Real, Samples
 from grokking.errors import UserError
+from grokking.measures import fourier
 
 GROKKED, MEMORISED = 0.95, 0.30
 

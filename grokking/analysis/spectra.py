@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from grokking import pca, randomness
+from grokking import randomness
 from grokking.analysis.stored import Analysis, NotApplicableError, StoredRun, Tables
 from grokking.config import Count, Samples
-from grokking.trajectory import grams_until
+from grokking.measures import pca
+from grokking.measures.trajectory import grams_until
 
 
 class TrajectoryPca(Analysis):
@@ -24,7 +25,7 @@ class TrajectoryPca(Analysis):
     def __call__(self, stored: StoredRun) -> Tables:
         data, config = stored.tensors("pca"), stored.config
         sizes = {key.removeprefix("size/"): int(size) for key, size in data.items() if key.startswith("size/")}
-        shrink, momentum = 1 - config["lr"] * config["wd"], config["optimizer"].get("beta1", 0.0)
+        shrink, momentum = 1 - config.lr * config.wd, config.optimizer.get("beta1", 0.0)
         fixed = {f"first {end}": end for end in self.windows if end <= stored.summary["steps"]}
         rows, growing = [], []
         for window, until in ({"run": int(data["until"])} | fixed).items():
@@ -34,7 +35,7 @@ class TrajectoryPca(Analysis):
                 continue
             for matrix, size in sorted(sizes.items()):
                 gram = grams[matrix].numpy()
-                rng = np.random.default_rng(randomness.key(config["seed"], "walks", matrix))
+                rng = np.random.default_rng(randomness.key(config.seed, "walks", matrix))
                 shares = 100 * pca.shares(gram)
                 row = {"window": window, "until": steps[-1], "snapshots": len(steps), "matrix": matrix}
                 row |= {f"pc{k + 1}": shares[k] if k < len(shares) else 0 for k in range(5)}

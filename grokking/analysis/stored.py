@@ -6,14 +6,15 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from grokking.arithmetic import can_compile
+from grokking.backend.arithmetic import can_compile
+from grokking.config import Config
 from grokking.errors import UserError
-from grokking.instruments import Instruments
-from grokking.network import build_model
 from grokking.rows import Rows
-from grokking.run import Run
-from grokking.store import Folder
-from grokking.table import read_table
+from grokking.storage.folder import Folder
+from grokking.tasks.tables import read_table
+from grokking.training.evaluator import Evaluator
+from grokking.training.network import build_model
+from grokking.training.run import Run
 
 Tables = dict[str, pd.DataFrame]
 BUILT_IN_MODELS = {
@@ -38,19 +39,19 @@ class StoredRun:
     def __init__(self, folder: Folder, trusted: str | None = None) -> None:
         if (summary := folder.summary()) is None:
             raise UserError(f"{folder.path} is not a run's folder.")
-        self.folder, self.summary, self.config = folder, summary, summary["config"]
+        self.folder, self.summary, self.config = folder, summary, Config(**summary["config"])
         self.trusted, self.device = trusted, torch.device("cpu")
 
     @cached_property
     def run(self) -> Run:
-        target = self.config["model"]["_target_"]
+        target = self.config.model["_target_"]
         if target != self.trusted and target not in BUILT_IN_MODELS:
             raise UserError(f"{self.folder.path} names the model {target}. To import it, pass it as trust (--trust).")
-        return Run(self.config, read_table(self.folder.path / "table.csv") if self.config["table"] else None)
+        return Run(self.config, read_table(self.folder.path / "table.csv") if self.config.table else None)
 
     @cached_property
-    def instruments(self) -> Instruments:
-        return Instruments(self.run.network, self.summary["arithmetic"]["compiled"] and can_compile(self.device))
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.run.network, self.summary["arithmetic"]["compiled"] and can_compile(self.device))
 
     @cached_property
     def snapshots(self) -> dict[int, Tensor]:
@@ -61,13 +62,13 @@ class StoredRun:
         return dict(zip(stored["step"].tolist(), layout.flat(stored), strict=True))
 
     def tensors(self, name: str) -> dict[str, Tensor]:
-        if "trajectory" not in self.config["probe"]:
+        if "trajectory" not in self.config.probe:
             raise NotApplicableError("it was trained without probe=trajectory")
         return self.folder.read(name)
 
     def rows(self, step: int) -> Rows:
         """What a probe would have been given at a stored step."""
-        return Rows([self.run], step, self.snapshots[step][None].to(self.device), self.instruments)
+        return Rows([self.run], step, self.snapshots[step][None].to(self.device), self.evaluator)
 
     def model(self, step: int | None = None) -> nn.Module:
         """A plain module with the last weights, or with those of a snapshot."""

@@ -4,21 +4,20 @@ import json
 
 import torch
 
-from grokking import targets
 from grokking.analysis.stored import NotApplicableError, StoredRun
-from grokking.config import Config
-from grokking.sources import source_digest
-from grokking.store import Folder, as_text, write_atomically
+from grokking.config import Node, targets
+from grokking.storage.folder import Folder, as_text, write_atomically
+from grokking.storage.source_code import source_digest
 
 
-def _stamp(folder: Folder, name: str) -> Config | None:
+def _stamp(folder: Folder, name: str) -> Node | None:
     try:
         return dict(json.loads((folder.path / "analysis" / f"{name}.json").read_bytes()))
     except (OSError, ValueError):
         return None
 
 
-def outdated(folder: Folder, analyses: dict[str, Config], steps: int) -> dict[str, Config]:
+def outdated(folder: Folder, analyses: dict[str, Node], steps: int) -> dict[str, Node]:
     """The analyses whose stored tables are missing, or were made otherwise or from a shorter run."""
     return {
         name: node
@@ -27,11 +26,11 @@ def outdated(folder: Folder, analyses: dict[str, Config], steps: int) -> dict[st
     }
 
 
-def _inputs(node: Config, steps: int) -> Config:
+def _inputs(node: Node, steps: int) -> Node:
     return {"options": node, "source": source_digest(node["_target_"]), "steps": steps}
 
 
-def analyse(stored: StoredRun, analyses: dict[str, Config]) -> list[str]:
+def analyse(stored: StoredRun, analyses: dict[str, Node]) -> list[str]:
     """Bring the tables in the run's `analysis` folder up to date. Returns why any could not be made."""
     place, steps = stored.folder.path / "analysis", stored.summary["steps"]
     for name, node in outdated(stored.folder, analyses, steps).items():

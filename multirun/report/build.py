@@ -10,14 +10,14 @@ import jinja2
 import pandas as pd
 
 from grokking.errors import UserError
-from grokking.multirun import settings
-from grokking.multirun.report import fourier_claims, fourier_figures, geometry_claims, geometry_figures
+from grokking.multirun.report import settings
 from grokking.multirun.report.figure import Figure, render
 from grokking.multirun.report.leaderboard import leaderboards
-from grokking.multirun.report.study import Study
+from grokking.multirun.report.studies import fourier_claims, fourier_figures, geometry_claims, geometry_figures
+from grokking.multirun.report.studies.study import Study
 from grokking.multirun.report.sweep_figures import sweep_figures
-from grokking.results import Results
-from grokking.store import as_text, write_atomically
+from grokking.storage.folder import as_text, write_atomically
+from grokking.storage.results import Results
 
 STUDIES = {
     "The geometry paper": (

@@ -16,10 +16,10 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from grokking.multirun.closing import COLOURS
+from grokking.multirun.report.overview import COLOURS
 from grokking.multirun.report.plots import Dots, Heat, Plot, Styles, categories
-from grokking.multirun.report.study import PAPER_OPS, MissingRunsError, Study
-from grokking.multirun.settings import short, show
+from grokking.multirun.report.settings import short, show
+from grokking.multirun.report.studies.study import PAPER_OPS, MissingRunsError, Study
 
 # Operations have Okabe and Ito's colours, numbers run through viridis, controls are grey, and all other
 # categories take Paul Tol's muted colours. All are safe for colour-blind readers, and markers differ too.

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from grokking.multirun import settings, statistics
+from grokking.multirun import statistics
+from grokking.multirun.report import settings
 from grokking.multirun.report.figure import Figure
 from grokking.multirun.report.plots import Dots, Lines
-from grokking.multirun.report.study import Study, outcome
+from grokking.multirun.report.studies.study import Study, outcome
 
 
 def leaderboards(study: Study) -> Iterator[Figure]:

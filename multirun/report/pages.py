@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from grokking.events import EVENTS
-from grokking.multirun import settings
+from grokking.multirun.report import settings
 from grokking.multirun.report.build import Report, Section, fill, write_csv
 from grokking.multirun.report.figure import Figure
-from grokking.store import write_atomically
+from grokking.storage.events import EVENTS
+from grokking.storage.folder import write_atomically
 
 _MAIN: tuple[str, ...] = (
     "geometry-table-1",

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
-from grokking.multirun.settings import show
+from grokking.multirun.report.settings import show
 
 # A style for each value of `hue`: its colour and its marker.
 Styles = dict[Any, tuple[Any, str]]

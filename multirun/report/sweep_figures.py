@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from grokking.multirun import settings
+from grokking.multirun.report import settings
 from grokking.multirun.report.figure import Figure, drawable, title_of
 from grokking.multirun.report.plots import Dots, Heat, Lines, Plot
-from grokking.multirun.report.study import MissingRunsError, Study, outcome
+from grokking.multirun.report.studies.study import MissingRunsError, Study, outcome
 
 _PER_FIGURE, _MOST_DIAGRAMS, _MOST_PANELS = 8, 6, 8
 # The main columns, and whether their axis is logarithmic. A user's own columns follow them.

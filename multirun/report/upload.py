@@ -4,9 +4,9 @@ import io
 
 from PIL import Image
 
-from grokking.config import Config
-from grokking.multirun.mirror import LEAN, choose_mode, logged_settings, upload_command
+from grokking.config import Node
 from grokking.multirun.report.build import Report
+from grokking.multirun.tracking.feed import LEAN, choose_mode, logged_settings, upload_command
 
 
 def upload(report: Report) -> str:
@@ -15,7 +15,7 @@ def upload(report: Report) -> str:
 
     settings = logged_settings(report.out)
     mode = choose_mode(settings.pop("mode"))
-    options: Config = {"name": "report", "job_type": "report", "dir": report.out, "mode": mode, "reinit": "create_new"}
+    options: Node = {"name": "report", "job_type": "report", "dir": report.out, "mode": mode, "reinit": "create_new"}
     with wandb.init(**settings, **options, settings=wandb.Settings(**LEAN)) as run:
         tables = {"overview": report.overview, "verdicts": report.verdicts()}
         tables |= {figure.name: figure.table for figure in report.figures if figure.table is not None}

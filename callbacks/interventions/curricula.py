@@ -1,0 +1,90 @@
+"""The Fourier study's curricula. The study only names them, so the definitions are ours."""
+
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor
+
+from grokking.callbacks.intervention import Intervention
+from grokking.config import NAMED_GROUPS, Config, Count, Node, Whole
+from grokking.config.schema import Within
+from grokking.errors import UserError
+from grokking.piece import Batch, Step, Vector, Window
+from grokking.tasks.keys import fixed_size
+from grokking.training.run import Run
+
+
+class Schedule(Intervention):
+    """Admits each training example from a step of its own, and all of them after `steps`."""
+
+    def __init__(self, steps: Count) -> None:
+        self.phase = torch.tensor(steps)
+
+    def waits(self, operands: Tensor, p: int) -> Tensor:
+        """For what share of the first phase each example is held back."""
+        raise NotImplementedError
+
+    def check(self, run: Run) -> None:
+        run.task.pairs(self.name)
+
+    def prepare(self, run: Run) -> None:
+        task = run.task
+        waits = self.waits(task.pairs(self.name)[: task.train_size], task.p).double()
+        waits = waits.where(waits > waits.min(), 0)  # There is always something to train on.
+        self.held_until = F.pad((waits * self.phase).long(), (0, task.train_capacity - task.train_size))
+
+    def examples(self, weights: Tensor, batch: Batch, step: Step) -> Tensor:
+        return weights * (step.t > self.held_until[batch.index])
+
+
+class FrequencyOrdered(Schedule):
+    """Operands are admitted in `stages` growing ranges, small ones first."""
+
+    def __init__(self, steps: Count, stages: Annotated[Whole, Field(ge=2, le=1000)]) -> None:
+        super().__init__(steps)
+        self.stages = stages
+
+    def waits(self, operands: Tensor, p: int) -> Tensor:
+        return (operands.amax(dim=1) * self.stages // p).double() / (self.stages - 1)
+
+
+class RelevantFirst(Schedule):
+    """Only the pairs that wrap around, a + b ≥ p, come in the first phase."""
+
+    def waits(self, operands: Tensor, p: int) -> Tensor:
+        return operands.sum(dim=1) < p
+
+
+class SmallP(Intervention):
+    """Start from a model trained for `steps` at the smaller modulus `p`, on this run's training pairs alone.
+
+    Every weight that fits carries over. The new residues keep their usual initial weights.
+    """
+
+    def __init__(self, p: Annotated[Whole, Field(ge=2)], steps: Count) -> None:
+        self.p, self.steps = p, steps
+
+    def needs(self, config: Config) -> Config:
+        if config.table or fixed_size(config.operations[0]):
+            raise UserError("curriculum=small_p needs a formula to evaluate at the smaller modulus.")
+        if self.p >= config.p:
+            raise UserError(f"{self.name}.p={self.p} must be smaller than p={config.p}.")
+        if self.window != Window():
+            raise UserError(f"{self.name} acts once, before training: it takes no start, end or every.")
+        plain: Node = {group: {} for group in NAMED_GROUPS}
+        budget = {"steps": self.steps, "early_stop": False, "lam": None, "branch": None}
+        return config.replace(**plain, **budget, p=self.p, within=Within(p=config.p, steps=self.steps))
+
+    def initial(self, params: Vector, run: Run) -> Vector:
+        small, params = run.dependencies[self.name].read("weights"), params.clone()
+        for name, weight in run.network.layout.named(params).items():
+            places = [self._places(*sizes) for sizes in zip(small[name].shape, weight.shape, strict=True)]
+            weight[torch.meshgrid(*places, indexing="ij") if places else ()] = small[name]
+        return params
+
+    def _places(self, small: int, large: int) -> Tensor:
+        """Where an axis's entries go: residues keep their place, and special tokens stay at the end."""
+        index = torch.arange(small)
+        return index.where(index < self.p, index + large - small)

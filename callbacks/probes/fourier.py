@@ -1,0 +1,65 @@
+"""Probes of the embeddings and the residual stream."""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor
+
+from grokking.backend.kernel import Tensors
+from grokking.callbacks.probe import Probe
+from grokking.config import Count
+from grokking.measures import fourier
+from grokking.rows import Rows
+from grokking.training.run import Run
+
+
+class FourierEnergy(Probe):
+    """The embeddings' energy in their top modes: in the natural basis and, for a prime p, the dlog basis.
+
+    A model without a table of embeddings gets no columns.
+    """
+
+    def __init__(self, modes: Count) -> None:
+        self.modes = modes
+
+    def measure(self, rows: Rows) -> Tensors:
+        if rows.network.embedding is None:
+            return {}
+        return self._energies("fourier_energy", rows.network.embeddings(rows.params))
+
+    def _energies(self, column: str, matrices: Tensor) -> Tensors:
+        p = matrices.shape[-2]
+        return {
+            column + fourier.suffix(basis): fourier.energy(matrices, fourier.waves(basis, p), self.modes)
+            for basis in fourier.bases_for(p)
+        }
+
+
+class SiteEnergy(FourierEnergy):
+    """The same energy at the three sites of the residual stream."""
+
+    def check(self, run: Run) -> None:
+        run.network.require_sites()
+        run.task.pairs(f"probe={self.name}")
+
+    def measure(self, rows: Rows) -> Tensors:
+        means = defaultdict(list)
+        for run, params in zip(rows.runs, rows.params, strict=True):
+            task = run.task
+            sites = rows.network.sites(params, task.tokens.to(params.device))
+            for site, mean in fourier.site_means(sites, task.pairs(self.name)[:, 0], task.labels, task.p).items():
+                means[site].append(mean)
+        columns: Tensors = {}
+        for site, matrices in means.items():
+            columns |= self._energies(f"fourier_energy_{site}", torch.stack(matrices))
+        return columns
+
+
+class EffectiveRank(Probe):
+    """The exponential of the spectral entropy of the centred embeddings."""
+
+    def check(self, run: Run) -> None:
+        run.network.embeddings(run.params)
+
+    def measure(self, rows: Rows) -> Tensors:
+        return {"effective_rank": fourier.spectral_entropy(rows.network.embeddings(rows.params)).exp()}

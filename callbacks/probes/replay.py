@@ -1,0 +1,31 @@
+"""Run a probe afterwards, on the snapshots of a stored run."""
+
+import pandas as pd
+
+from grokking import randomness
+from grokking.analysis.stored import Analysis, NotApplicableError, StoredRun, Tables
+from grokking.callbacks.probe import build_probe
+from grokking.config import Node
+from grokking.errors import UserError
+
+
+class Replay(Analysis):
+    """Gives the table `probe_NAME`, with a row for each snapshot. `source` ties it to the probe's code."""
+
+    def __init__(self, name: str, probe: Node, source: str) -> None:
+        self.name, self.node = name, probe
+
+    def __call__(self, stored: StoredRun) -> Tables:
+        probe, steps, run, lines = build_probe(self.name, self.node), list(stored.snapshots), stored.run, []
+        try:
+            probe.check(run)
+        except UserError as error:
+            raise NotApplicableError(str(error).rstrip(".")) from None
+        probe.hindsight(stored.rows(steps[-1]))
+        for step in steps:
+            with randomness.seeded(self.name, step):
+                probe.watch(rows := stored.rows(step))
+                lines.append({"step": step} | {name: float(value) for name, value in probe.measure(rows).items()})
+        if len((table := pd.DataFrame(lines)).columns) == 1:
+            raise NotApplicableError("the probe gave no numbers at the steps of its snapshots")
+        return {f"probe_{self.name}": table}

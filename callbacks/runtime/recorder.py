@@ -1,0 +1,86 @@
+"""Keeps the run folders up to date while a population trains."""
+
+import importlib.metadata
+import platform
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import grokking
+from grokking.callbacks.observer import Observer
+from grokking.callbacks.probe import Probe
+from grokking.storage.folder import Folder, Summary
+from grokking.training import checkpoint
+from grokking.training.population import Population
+from grokking.training.trainee import Trainee
+
+
+@dataclass
+class Entry:
+    """A run and its folder. `facts` are the parts of the summary that training does not change."""
+
+    run: Trainee
+    folder: Folder
+    facts: Summary
+    seconds: float = 0.0
+    columns: list[str] | None = None
+
+    def write_summary(self, status: str) -> None:
+        run = self.run
+        progress = {"status": status, "steps": run.step, **run.events, "seconds": round(self.seconds, 3)}
+        self.folder.write_summary(progress | self.facts | {"versions": _versions(), "config": run.config.model_dump()})
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: importlib.metadata.version(name) for name in ("torch", "lightning", "numpy")}
+    return {"grokking": grokking.__version__, "python": platform.python_version(), **libraries}
+
+
+class Recorder(Observer):
+    """Appends records, checkpoints, and retires the runs that have ended. It comes after every probe."""
+
+    def __init__(self, entries: Sequence[Entry], probes: Sequence[Probe], checkpoint_seconds: float) -> None:
+        self.entries, self.probes = {id(entry.run): entry for entry in entries}, probes
+        self.checkpoint_seconds = checkpoint_seconds
+        self.saved_step = entries[0].run.step
+        self.saved_at = time.monotonic()
+        # A core's own clock leaves out the time that a shared machine gave to others.
+        self.clock = time.thread_time if entries[0].facts["device"] == "cpu" else time.monotonic
+        self.counted_at = self.clock()
+
+    def observe(self, population: Population) -> None:
+        now = self.clock()
+        for run in population.live:
+            self.entries[id(run)].seconds += (now - self.counted_at) / len(population.live)
+        self.counted_at = now
+        for run in population.opened:
+            entry = self.entries[id(run)]
+            entry.columns = entry.folder.write_metrics(run.history, entry.columns)
+            run.remember(run.history)
+            for probe in self.probes:
+                probe.record(run, entry.folder)
+        for run in [run for run in population.live if run.finished]:
+            self._finish(self.entries[id(run)])
+            population.retire(run)
+        if not population.live:
+            population.trainer.should_stop = True
+        elif time.monotonic() - self.saved_at >= self.checkpoint_seconds:
+            self.save(population)
+
+    def save(self, population: Population) -> None:
+        for run in population.live:
+            entry = self.entries[id(run)]
+            checkpoint.save(run, entry.folder)
+            entry.write_summary("interrupted")
+        self.saved_step, self.saved_at = population.step, time.monotonic()
+
+    def _finish(self, entry: Entry) -> None:
+        """The summary goes last: until it says so, the run is not finished."""
+        run, folder = entry.run, entry.folder
+        folder.write("weights", run.network.layout.named(run.params) | run.network.constants)
+        for probe in self.probes:
+            probe.finish(run, folder)
+        checkpoint.save(run, folder)
+        entry.write_summary("diverged" if run.diverged else "grokked" if run.events["t_stop"] else "stalled")

@@ -1,0 +1,28 @@
+"""The package's own components, known by a short id so that their files may move."""
+
+import functools
+import re
+from importlib.resources import files
+from pathlib import Path
+
+from grokking.config.values import Node
+
+CONF = Path(str(files("grokking.conf")))
+# Options that a component gained after its release, with the value under which it is as it was.
+NEUTRAL: dict[str, Node] = {}
+
+
+def is_built_in(target: str) -> bool:
+    return target.startswith("grokking.")
+
+
+def short_id(target: str) -> str:
+    """A built-in component's class name, and any other's whole `_target_`."""
+    return target.rpartition(".")[2] if is_built_in(target) else target
+
+
+@functools.cache
+def targets() -> dict[str, str]:
+    """Where each built-in component is today, by its short id."""
+    text = "\n".join(path.read_text(encoding="utf-8") for path in sorted(CONF.glob("*/*.yaml")))
+    return {short_id(target): target for target in re.findall(r"_target_: (grokking\.[\w.]+)", text)}

@@ -1,0 +1,40 @@
+"""The progress measures of Nanda et al. (2023), arXiv:2301.05217, section 5."""
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from grokking.measures import fourier, losses
+from grokking.measures.fourier import Waves
+
+
+def key_frequencies(logit_map: Float[Tensor, "p n"], waves: Waves) -> Bool[Tensor, " K"]:
+    """The modes with at least half of an even share of the map's energy. The paper gives no threshold."""
+    return fourier.spectrum(logit_map, waves) >= 0.5 / len(waves)
+
+
+def gini(matrix: Float[Tensor, "p n"], waves: Waves) -> Float[Tensor, ""]:
+    """Of the norms of the cosine and sine components: 0 if all are equal, and near 1 if one has it all."""
+    components = waves.flatten(0, 1).to(matrix)
+    norms = (components[components.any(dim=1)] @ matrix).norm(dim=1).sort().values
+    count = len(norms)
+    return ((2 * torch.arange(1, count + 1, device=norms.device) - count - 1) * norms).sum() / (count * norms.sum())
+
+
+def restricted_and_excluded(
+    logits: Float[Tensor, "N p"], labels: Int[Tensor, " N"], train_size: int, key_waves: Waves
+) -> tuple[Tensor, Tensor]:
+    """The loss over all pairs with only the key part of the logits, and on training pairs without it.
+
+    The key part is what varies as cos and sin of ω·answer. For addition that is the paper's ω(a + b); stated
+    by the answer, it serves subtraction too, and multiplication and division in the dlog basis.
+    """
+    directions, mean = key_waves.flatten(0, 1).to(logits), logits.mean(dim=0)
+    by_answer = fourier.mean_by(logits - mean, labels, logits.shape[1])
+    key = (directions.T @ (directions @ by_answer))[labels]
+    return losses.stable(mean + key, labels).mean(), losses.stable(logits - key, labels)[:train_size].mean()
+
+
+def softmax_collapse(logits: Float[Tensor, "N C"]) -> Float[Tensor, ""]:
+    """The share of examples whose softmax denominator rounds to its largest term (Prieto et al. 2025)."""
+    return ((logits - logits.amax(dim=1, keepdim=True)).exp().sum(dim=1) == 1).float().mean()

@@ -1,0 +1,1 @@
+"""Run folders: their files, their identity, and reading them back."""

@@ -1,0 +1,83 @@
+"""The events of a run, from its records. An event is the step of a record, never an interpolation."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+
+Record = dict[str, float]
+Curve = Sequence[tuple[int, float]]
+EVENTS = ("t_mem", "t90", "t95", "t_stop", "t_onset", "t_held", "t_collapse")
+HOLD_STEPS = 500
+
+
+def is_record(step: int, every: int) -> bool:
+    """Every `every` steps, with the gap doubling whenever it can while staying within 1% of the step."""
+    gap = every
+    while 2 * gap * 101 <= step:
+        gap *= 2
+    return step % gap == 0
+
+
+def curve(history: Iterable[Record], column: str) -> Curve:
+    """(step, value) of the records that have the column."""
+    return [(int(row["step"]), row[column]) for row in history if not math.isnan(row.get(column, math.nan))]
+
+
+def crossing(values: Curve, level: float, in_a_row: int = 1) -> int | None:
+    """The step at which the curve has first been at or above the level for so many records."""
+    streak = 0
+    for step, value in values:
+        streak = streak + 1 if value >= level else 0
+        if streak == in_a_row:
+            return step
+    return None
+
+
+def held_crossing(values: Curve, level: float, steps: int = HOLD_STEPS) -> int | None:
+    """The first step from which the curve stays at or above the level for so many steps."""
+    since = None
+    for step, value in values:
+        since = None if value < level else step if since is None else since
+        if since is not None and step - since >= steps:
+            return since
+    return None
+
+
+def collapse(values: Curve, reached: float = 0.95, below: float = 0.90) -> int | None:
+    """The first step at which the curve is under `below` after it has reached `reached`."""
+    first = crossing(values, reached)
+    return None if first is None else next((t for t, value in values if t > first and value < below), None)
+
+
+def defect_baseline(defects: Curve) -> float:
+    return max(statistics.median(value for _, value in defects[:3]), 0.1)
+
+
+def onset(defects: Curve, floor: float = 20, factor: float = 10) -> int | None:
+    """The first defect, from the third on, above both `floor` and `factor` times the baseline.
+
+    Xu (2026), section 4.4. The baseline is the median of the first three defects, and at least 0.1.
+    """
+    if len(defects) < 3:
+        return None
+    level = max(floor, factor * defect_baseline(defects))
+    return next((step for step, value in defects[2:] if value > level), None)
+
+
+def find_events(history: Sequence[Record], grok_acc: float, onset_floor: float) -> dict[str, int | None]:
+    """With several operations in one model, the accuracy that counts is the worst."""
+    train, test = (curve(history, f"{name}_worst") or curve(history, name) for name in ("train_acc", "test_acc"))
+    return {
+        "t_mem": crossing(train, 0.95),
+        "t90": crossing(test, 0.90),
+        "t95": crossing(test, 0.95),
+        "t_stop": crossing(test, grok_acc, in_a_row=3),
+        "t_onset": onset(curve(history, "defect"), onset_floor),
+        "t_held": held_crossing(test, 0.95),
+        "t_collapse": collapse(test),
+    }
+
+
+def last_step(steps: int, early_stop: bool, tail: int, t_stop: int | None) -> int:
+    """Where a run is to end."""
+    return min(steps, t_stop + tail) if early_stop and t_stop is not None else steps

@@ -1,0 +1,134 @@
+"""Stored runs as pandas tables."""
+
+import io
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from grokking.config import NAMED_GROUPS, Config
+from grokking.errors import DamagedError, UserError, nearest
+from grokking.storage.events import EVENTS
+from grokking.storage.folder import FINISHED, Folder, find_folders
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_COLUMNS = ["run", "status", "steps", *EVENTS, "lead", "seconds", "setup_seconds"]
+_IN_METRICS = ["setup", "op", "lr", "wd", "lam", "seed", "intervention"]
+
+
+def flatten(config: Config) -> dict[str, Any]:
+    """A config as columns: `model.width`, `intervention.project.strength`, and a group's names joined by +."""
+    columns: dict[str, Any] = {}
+
+    def add(path: str, value: object) -> None:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                add(f"{path}.{key}", inner)
+        else:
+            columns[path] = ",".join(map(str, value)) if isinstance(value, list) else value
+
+    for key, value in config.model_dump().items():
+        if key in NAMED_GROUPS:
+            columns[key] = "+".join(value) or "none"
+        add("budget" if key == "steps" else key, value)
+    return columns
+
+
+@dataclass
+class Results:
+    """`runs` has a row per run and `metrics` a row per record. The column `run` joins all tables.
+
+    `damaged` maps each folder that could not be read to the reason.
+    """
+
+    runs: pd.DataFrame
+    folders: dict[str, Folder]
+    damaged: dict[str, str]
+    _records: dict[str, str]
+
+    @classmethod
+    def read(cls, out: Path, folders: Iterable[Folder] | None = None) -> "Results":
+        results, rows = cls(pd.DataFrame(), {}, {}, {}), []
+        for folder in find_folders(out) if folders is None else folders:
+            name = folder.path.relative_to(out).as_posix() if folder.path != out else out.resolve().name
+            try:
+                row, results._records[name] = _read_run(folder)
+            except (UserError, OSError, ValueError) as error:
+                results.damaged[name] = str(error)
+                warnings.warn(f"Left out the run {name}: {error}", stacklevel=3)
+                continue
+            rows.append({"run": name} | row)
+            results.folders[name] = folder
+        runs = pd.DataFrame(rows, columns=None if rows else _COLUMNS + _IN_METRICS)
+        results.runs = runs.astype(dict.fromkeys([*EVENTS, "lead", "lam"], float)).copy()
+        return results
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        return self._with_settings(_concatenate(self._records, ["step"]))
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of the analyses' tables, such as `pca`, over all runs that have it."""
+        paths = {run: folder.path / "analysis" / f"{name}.csv" for run, folder in self.folders.items()}
+        texts = {run: path.read_text(encoding="utf-8") for run, path in paths.items() if path.exists()}
+        return self._with_settings(_concatenate(texts, []))
+
+    def model(self, run: str, step: int | None = None, trust: str | None = None) -> "nn.Module":
+        """A run's model as a plain module, with its last weights or those of a snapshot.
+
+        A model that is not built in is imported only if `trust` is its `_target_`.
+        """
+        from grokking.analysis import StoredRun
+
+        if run not in self.folders:
+            raise UserError(f"There is no run {run}. {nearest(run, self.folders)}")
+        return StoredRun(self.folders[run], trust).model(step)
+
+    def _with_settings(self, table: pd.DataFrame) -> pd.DataFrame:
+        settings = [name for name in _IN_METRICS if name not in table]
+        return table.merge(self.runs[["run", *settings]], on="run", how="left")
+
+
+def _read_run(folder: Folder) -> tuple[dict[str, Any], str]:
+    summary = folder.summary()
+    if summary is None:
+        raise DamagedError(f"{folder.path / 'summary.json'} is missing.")
+    text = folder.metrics_text()
+    lines = text.splitlines()
+    if lines:
+        commas = {line.count(",") for line in lines[1:]}
+        if not lines[0].startswith("step,") or len(commas) > 1 or set(text[len(lines[0]) :]) - _NUMERIC:
+            raise DamagedError(f"{folder.path / 'metrics.csv'} is damaged.")
+    if summary["status"] in FINISHED and not (lines and lines[-1].startswith(f"{summary['steps']},")):
+        raise DamagedError(f"{folder.path / 'metrics.csv'} does not reach step {summary['steps']}.")
+    row = {key: summary.get(key) for key in _COLUMNS[1:]}
+    if summary["status"] == "interrupted" and folder.in_use():
+        row["status"] = "running"
+    if row["t90"] is not None and row["t_onset"] is not None:
+        row["lead"] = summary["t90"] - summary["t_onset"]
+    return row | flatten(Config(**summary["config"])), text
+
+
+_NUMERIC = set("0123456789.,e+-inf\n")
+
+
+def _concatenate(texts: dict[str, str], least: list[str]) -> pd.DataFrame:
+    """Files with the same header are parsed as one, which is many times faster than a call for each."""
+    alike: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for run, text in texts.items():
+        header, _, body = text.partition("\n")
+        if body:
+            alike[header][run] = body
+    frames = []
+    for header, bodies in alike.items():
+        frame = pd.read_csv(io.StringIO(f"{header}\n" + "".join(bodies.values())))
+        frame.insert(0, "run", pd.Index(list(bodies)).repeat([body.count("\n") for body in bodies.values()]))
+        frames.append(frame)
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["run", *least])

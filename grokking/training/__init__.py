@@ -1,0 +1,1 @@
+"""Runs in memory, and the two ways in which they take a step."""

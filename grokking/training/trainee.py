@@ -1,0 +1,54 @@
+"""A run with the pieces that train it."""
+
+from functools import cached_property
+
+import torch
+
+from grokking import randomness
+from grokking.backend.kernel import Tensors
+from grokking.config import Config, targets
+from grokking.config.values import MAX_STEPS
+from grokking.piece import Hooks, Optimizer, Piece, Window
+from grokking.training.run import Run
+
+
+class Trainee(Run):
+    @cached_property
+    def optimizer(self) -> Optimizer:
+        return targets.build(self.config.optimizer, "optimizer")
+
+    @cached_property
+    def interventions(self) -> list[Hooks]:
+        return build_interventions(self.config)
+
+    def pieces(self) -> dict[str, Piece]:
+        return {"optimizer": self.optimizer} | {piece.name: piece for piece in self.interventions}
+
+    def start(self) -> None:
+        """Bring the state to step 0."""
+        with randomness.seeded(self.seed, "setup"):
+            for piece in self.interventions:
+                piece.prepare(self)
+                self.state["params"] = piece.initial(self.params, self)
+                self.state[f"{piece.name}/window"] = torch.tensor(piece.window)
+            self.optimizer.prepare(self)
+        for name, part in self.pieces().items():
+            self.state |= {f"{name}/{key}": value.clone() for key, value in part.tensors().items()}
+
+    def bind(self, state: Tensors) -> None:
+        """Let the state, and so the pieces' attributes, be these tensors from now on."""
+        self.state = state
+        for name, piece in self.pieces().items():
+            vars(piece).update({key: state[f"{name}/{key}"] for key in piece.tensors()})
+
+
+def build_interventions(config: Config) -> list[Hooks]:
+    """The curriculum, then the interventions in the order listed."""
+    pieces = []
+    for group in ("curriculum", "intervention"):
+        for name, node in getattr(config, group).items():
+            piece = targets.build(node, group)
+            piece.name = f"{group}.{name}"
+            piece.window = Window(node["start"], MAX_STEPS if node["end"] is None else node["end"], node["every"])
+            pieces.append(piece)
+    return pieces

@@ -1,0 +1,1 @@
+"""Training jobs: in this process, in workers or on a cluster."""

@@ -1,0 +1,1 @@
+"""The two studies' figures, and the verdicts on their claims."""

@@ -1,0 +1,314 @@
+"""The tables and figures of Xu (2026), drawn from our runs with the exact defect."""
+
+import pandas as pd
+
+from grokking.multirun import statistics
+from grokking.multirun.report.figure import Catalogue
+from grokking.multirun.report.plots import Dots, Heat, Lines, Plot, Scatter
+from grokking.multirun.report.studies import geometry_data as data
+from grokking.multirun.report.studies.geometry_data import BASIS, STRENGTH, WITH_CONTROL
+from grokking.multirun.report.studies.study import ANY, GROKKING_OPS, PAPER_OPS, Study
+
+FIGURES = Catalogue()
+PUBLISHED_T90 = {"add": 2933, "sub": 3433, "mul": 2633, "x2_y2": 1867}
+_IDS = ["run", "op", "seed", "wd"]
+
+
+def _mean(runs: pd.DataFrame, column: str, spec: str = ",.0f") -> str:
+    return format(statistics.mean(runs[column], runs.seed), spec)
+
+
+def _defect_and_accuracy(study: Study, runs: pd.DataFrame, hue: str, panel: str | None) -> list[Plot]:
+    curves = study.curves(runs, "t_onset", "t_stop")
+    curves = data.by_op(curves) if panel == "op" else curves
+    quartiles = {"low": "defect_p25", "high": "defect_p75"} if len(runs) == 1 else {"low": None, "high": None}
+    return [
+        Lines(curves, "step", "defect", hue, panel, "y", mark="t_onset", low=quartiles["low"], high=quartiles["high"]),
+        Lines(curves, "step", "test_acc", hue, panel, mark="t_stop"),
+    ]
+
+
+def _largest_lead(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs.sort_values("lead", ascending=False, kind="stable").groupby("lr").head(1)
+
+
+@FIGURES.add("geometry-table-1", "Table 1. Which operations grok", "time")
+def table_1(study: Study) -> pd.DataFrame:
+    """The mean step at which test accuracy reaches 90%, with its 95% interval over seeds."""
+    return pd.DataFrame(
+        {
+            "operation": op,
+            "grokked": f"{runs.t_stop.count()}/{len(runs)}",
+            "t90": _mean(runs, "t90"),
+            "published t90": f"{PUBLISHED_T90[op]:,}" if op in PUBLISHED_T90 else "never",
+            "steps run": f"{runs.steps.min():,} to {runs.steps.max():,}",
+        }
+        for op, runs in data.by_op(study.select(op=PAPER_OPS)).groupby("op", sort=False)
+    )
+
+
+@FIGURES.add("geometry-table-2", "Table 2. Fast against slow", "time,geo,slow")
+def table_2(study: Study) -> pd.DataFrame:
+    """The slow column needs `experiment=slow`."""
+    table = {"metric": ["t90 of add", "ρ", "onset before t90", "lead", "lead / t90"]}
+    data.timed(study)
+    for regime, setup, op in ("fast", "geometry", GROKKING_OPS), ("slow", "slow", "add"):
+        if (runs := study.maybe(setup, op=op, having="defect")).empty:
+            table[regime] = ["not run"] * 5
+            continue
+        runs, rho = study.timed(runs), study.table("projection")
+        rho = rho[rho.run.isin(runs.run) & (rho.basis == "trajectory")] if len(rho) else rho
+        table[regime] = [
+            _mean(runs[runs.op == "add"], "t90"),
+            _mean(rho, "rho", ".5f") if len(rho) else "not run",
+            f"{(runs.lead > 0).sum()}/{len(runs)}",
+            _mean(runs, "lead"),
+            _mean(runs, "lead_fraction", ".2f"),
+        ]
+    table["published fast"] = ["2,900", "1.000", "12/12", "1,100", "0.38"]
+    table["published slow"] = ["570,000", "1.000", "2/2", "558,000", "0.55"]
+    return pd.DataFrame(table)
+
+
+@FIGURES.add("geometry-1", "Figure 1. PCA of the attention weights' trajectory", "pca")
+def figure_1(study: Study) -> list[Plot]:
+    """PC1 as the mean over a layer's four matrices, where the dotted line is a long random walk's 60.8%; then
+    the top five shares of the last layer's matrices at wd 1."""
+    table = data.pca(study, WITH_CONTROL)
+    layers = table.groupby([*_IDS, "layer"], as_index=False, sort=False).pc1.mean()
+    shares = table[table["last"] & (table.wd == 1) & table.op.isin(PAPER_OPS)]
+    shares = shares.melt([*_IDS, "matrix"], [f"pc{k}" for k in range(1, 6)], "component", "% of variance")
+    return [
+        Dots(layers, "op", "pc1", "wd", "layer", level=60.8),
+        Dots(shares, "component", "% of variance", "matrix", "op"),
+    ]
+
+
+@FIGURES.add("geometry-2", "Figure 2. PC1 against the random walk, and over time", "pca")
+def figure_2(study: Study) -> list[Plot]:
+    """The last layer's z against the paper's random walk, and against a walk with weight decay and momentum;
+    then PC1 of its W_V over an expanding window, a line for each seed."""
+    last = data.pca(study, WITH_CONTROL, wd=1).query("last")
+    growing = data.with_layers(data.analysed(study, "pca_expanding", wd=1)).query("last and matrix == 'W_V'")
+    return [
+        Dots(last, "op", "z_walk", "matrix", level=0),
+        Dots(last, "op", "z_decay", "matrix", level=0),
+        Lines(growing.rename(columns={"percent": "% of training"}), "% of training", "pc1", "op", "op"),
+    ]
+
+
+@FIGURES.add("geometry-nulls", "Control. PC1 beside its nulls", "pca,controls")
+def pc1_beside_nulls(study: Study) -> list[Plot]:
+    """All runs over the same first 3,200 steps, averaged over the matrices. Not in the paper."""
+    names = {"pc1": "observed", "pc1_without_decay": "initial weights' decay removed"}
+    names |= {"null_walk": "random walk", "null_decay": "random walk with decay and momentum"}
+    table = data.pca(study, WITH_CONTROL, window="first 3200").groupby(_IDS, as_index=False, sort=False)[list(names)]
+    long = table.mean().rename(columns=names).melt(_IDS, var_name="series", value_name="pc1")
+    return [Dots(long, "op", "pc1", "series", "wd")]
+
+
+@FIGURES.add("geometry-3", "Figure 3. The commutator outside the trajectory basis", "geo")
+def figure_3(study: Study) -> list[Plot]:
+    """ρ and the projected fraction for one seed, where the dotted line is what any basis of that size gives;
+    then ρ at the last snapshot."""
+    table = data.projection(study, "trajectory", PAPER_OPS, (1, 0))
+    one, chance = data.first_seed(table[(table.wd == 1) & table.op.isin(GROKKING_OPS)]), table.chance.mean()
+    return [
+        Lines(one, "step", "rho", "op", level=(1 - chance**2) ** 0.5),
+        Lines(one, "step", "fraction", "op", level=chance),
+        Dots(data.at_last_step(table), "op", "rho", "wd", level=(1 - chance**2) ** 0.5),
+    ]
+
+
+@FIGURES.add("geometry-4", "Figure 4. The weight-SVD basis against random ones", "ctrl")
+def figure_4(study: Study) -> list[Plot]:
+    """The fraction of the commutator in each basis, for one seed; then the ratio to random, the defect and
+    the accuracy."""
+    table = data.first_seed(data.projection(study, "weight_svd"))
+    names = {"fraction": "weight-SVD basis", "chance": "random", "chance_blocks": "random, same matrices"}
+    long = table.rename(columns=names).melt([*_IDS, "step"], list(names.values()), "series", "fraction")
+    curves = data.first_seed(data.analysed(study, "commutators", GROKKING_OPS, 1))
+    return [
+        Lines(long, "step", "fraction", "series", "op"),
+        Lines(table.rename(columns={"ratio": "ratio to random"}), "step", "ratio to random", "op", level=1),
+        Lines(curves, "step", "defect", "op", log="y"),
+        Lines(curves, "step", "test_acc", "op"),
+    ]
+
+
+@FIGURES.add("geometry-5", "Figure 5. The defect with and without weight decay", "geo")
+def figure_5(study: Study) -> list[Plot]:
+    """Against step for one seed; then at the last record."""
+    runs = data.timed(study, PAPER_OPS, wd=[1, 0])
+    curves = data.by_op(study.curves(data.first_seed(runs[runs.op.isin(GROKKING_OPS)])))
+    return [Lines(curves, "step", "defect", "wd", "op", "y"), Dots(runs, "op", "defect_last", "wd", log="y")]
+
+
+@FIGURES.add("geometry-6", "Figure 6. Defect and test accuracy", "time")
+def figure_6(study: Study) -> list[Plot]:
+    """A line for each seed. Dots mark the onset on the defect, and the stop step on the accuracy. Random labels
+    are our addition."""
+    return _defect_and_accuracy(study, data.timed(study, WITH_CONTROL), "op", "op")
+
+
+@FIGURES.add("geometry-7", "Figure 7. The lead of the onset", "time")
+def figure_7(study: Study) -> list[Plot]:
+    """The run with the largest lead, with the defect's quartiles; all runs' t90 against onset; their leads; and
+    the lead of three signals that need no defect."""
+    runs = data.timed(study)
+    names = {"lead": "defect onset", "lead_mem": "memorised", "lead_loss": "loss / 10", "lead_norm": "norm / 2"}
+    rivals = runs[[*_IDS, *names]].rename(columns=names).melt(_IDS, var_name="signal", value_name="lead")
+    return [
+        *_defect_and_accuracy(study, _largest_lead(runs), "op", None),
+        Scatter(runs, "t_onset", "t90", "op", laws={"no lead": (1, 1)}),
+        Dots(runs, "op", "lead", "op", level=0, title=f"sign test: p = {statistics.sign_test(runs.lead):.2g}"),
+        Dots(rivals, "signal", "lead", "op", level=0),
+    ]
+
+
+@FIGURES.add("geometry-8", "Figure 8. The slow regime", "slow")
+def figure_8(study: Study) -> list[Plot]:
+    """Addition in both regimes: ρ, the largest defect and the lead over the stop step; then one slow run."""
+    slow = study.timed(study.select("slow", having="defect"))
+    both = pd.concat([data.timed(study, "add"), slow])
+    both = both.assign(**{"lead / stop step": both.lead / both.t_stop})
+    rho = data.at_last_step(study.rows("projection", both, basis="trajectory"))
+    return [
+        Dots(rho, "setup", "rho"),
+        Dots(both, "setup", "defect_max", log="y"),
+        Dots(both, "setup", "lead / stop step"),
+        *_defect_and_accuracy(study, data.first_seed(slow), "op", None),
+    ]
+
+
+@FIGURES.add("geometry-9", "Figure 9. Learning rate against operation", "lr")
+def figure_9(study: Study) -> list[Plot]:
+    """Medians over seeds, but for the share that grokked. An empty cell was not run, or has no lead."""
+    runs = data.rates(study)
+    runs = runs.assign(grokked=runs.t_stop.notna(), t90=runs.t90.fillna(float("inf")))
+    titles = {"grokked": "share grokked", "t90": "t90", "defect_max": "largest defect", "lead": "lead"}
+    return [Heat(runs, "lr", "op", title=title, value=name, mean=name == "grokked") for name, title in titles.items()]
+
+
+@FIGURES.add("geometry-10", "Figure 10. Addition at each learning rate", "lr")
+def figure_10(study: Study) -> list[Plot]:
+    """The seed with the largest lead, as in the paper. Dots mark the onset and the stop step."""
+    return _defect_and_accuracy(study, _largest_lead(data.rates(study, "add")), "lr", "lr")
+
+
+@FIGURES.add("geometry-11", "Figure 11. How the lead scales", "lr")
+def figure_11(study: Study) -> list[Plot]:
+    """Each point is a run with a positive lead. The null gives every run the median onset."""
+    runs = data.rates(study, GROKKING_OPS)
+    fits = {"fit": statistics.power_law(runs.t90, runs.lead), "null": statistics.constant_onset_null(runs)}
+    laws = {f"{name}: α = {fit.exponent.value:.2f}": (fit.scale, fit.exponent.value) for name, fit in fits.items()}
+    return [
+        Scatter(runs, "t90", "lead", "op", log="xy", laws=laws),
+        Dots(runs, "lr", "lead_fraction", "op", level=0),
+        Scatter(runs, "t90", "t_onset", "op", log="xy", laws={"no lead": (1, 1)}),
+    ]
+
+
+@FIGURES.add("geometry-12", "Figure 12. Alignment in each phase", "phase")
+def figure_12(study: Study) -> list[Plot]:
+    """Over the isotropic null, with Δθ always spanning the same number of steps."""
+    return [Dots(data.phases(study).query("phase != 'early'"), "phase", "alignment_ratio", "lr", "op", level=1)]
+
+
+@FIGURES.add("geometry-13", "Figure 13. The phase portrait", "phase")
+def figure_13(study: Study) -> list[Plot]:
+    """Each path runs from memorization through the spike to after grokking, which is ringed if it is over 90%."""
+    points = data.phases(study).query("phase != 'early'")
+    ends = points[(points.phase == "post-grok") & (points.test_acc >= 0.9)].set_index("run").defect
+    points = points.assign(end=points.run.map(ends))
+    return [Lines(points, "defect", "alignment_ratio", "lr", "op", "x", level=1, arrows=True, mark="end")]
+
+
+@FIGURES.add("geometry-14", "Figure 14. Suppressing the gradient outside the basis", "proj")
+def figure_14(study: Study) -> list[Plot]:
+    """The stop step against the strength s."""
+    runs = data.intervened(study, "project", op=GROKKING_OPS, strength=ANY)
+    return [Dots(runs, STRENGTH, "stop_step", "op", "op", joined=True)]
+
+
+def _dose_and_success(runs: pd.DataFrame, dose: str, arm: str) -> list[Plot]:
+    success = runs.assign(grokked=~runs.never).groupby([arm, dose], as_index=False).grokked.mean()
+    return [
+        Dots(runs, dose, "stop_step", arm, level=runs.baseline.mean(), joined=True),
+        Dots(success.rename(columns={"grokked": "share grokked"}), dose, "share grokked", arm, level=0, joined=True),
+    ]
+
+
+@FIGURES.add("geometry-15", "Figure 15. The trajectory basis against random ones", "proj,controls")
+def figure_15(study: Study) -> list[Plot]:
+    """Addition. The dotted line is the baselines' mean."""
+    return _dose_and_success(data.intervened(study, "project", strength=ANY, basis=ANY), STRENGTH, BASIS)
+
+
+@FIGURES.add("geometry-16", "Figure 16. Sustained kicks", "kick")
+def figure_16(study: Study) -> list[Plot]:
+    """Addition. Both arms have the same length of kick. The dotted line is the baselines' mean."""
+    runs = data.intervened(study, "kick", amplitude=ANY, direction=ANY)
+    return _dose_and_success(runs, "intervention.kick.amplitude", "intervention.kick.direction")
+
+
+@FIGURES.add("geometry-17", "Figure 17. PC1 by operation and matrix", "pca")
+def figure_17(study: Study) -> list[Plot]:
+    """At wd 1, the median over seeds."""
+    return [Heat(data.pca(study, wd=1), "matrix", "op", panel="layer", title="PC1 (%),", value="pc1")]
+
+
+@FIGURES.add("geometry-18", "Figure 18. PC1 with and without weight decay", "pca")
+def figure_18(study: Study) -> list[Plot]:
+    """The last layer."""
+    return [Dots(data.pca(study).query("last"), "op", "pc1", "wd", "matrix")]
+
+
+@FIGURES.add("geometry-19", "Figure 19. PC1 in the slow regime", "slow_pca")
+def figure_19(study: Study) -> list[Plot]:
+    """The last layer on addition. Both regimes keep 32 to 64 snapshots, so the paper's thinned arm is our only one."""
+    slow = data.with_layers(study.rows("pca", study.select("slow", having="pca"), window="run"))
+    return [
+        Dots(pd.concat([data.pca(study, "add", 1), slow], ignore_index=True).query("last"), "matrix", "pc1", "setup")
+    ]
+
+
+@FIGURES.add("geometry-20", "Figure 20. Defect, ρ and the attention fraction", "geo42")
+def figure_20(study: Study) -> list[Plot]:
+    """One seed."""
+    curves = data.first_seed(data.analysed(study, "commutators", GROKKING_OPS))
+    return [
+        Lines(curves, "step", "attention_fraction", "wd", "op"),
+        Lines(curves[curves.wd == 1], "step", "defect", "op", log="y"),
+        Lines(data.first_seed(data.projection(study, "trajectory")), "step", "rho", "op"),
+    ]
+
+
+@FIGURES.add("geometry-21", "Figure 21. Alignment of the trajectory with the commutators", "geo42")
+def figure_21(study: Study) -> list[Plot]:
+    """One seed: the mean |cos|, then its ratio to the isotropic null."""
+    curves = data.first_seed(data.analysed(study, "commutators", GROKKING_OPS))
+    return [
+        Lines(curves, "step", "alignment", "wd", "op"),
+        Lines(curves, "step", "alignment_ratio", "wd", "op", level=1),
+    ]
+
+
+@FIGURES.add("geometry-22", "Figure 22. Addition over seeds", "geo")
+def figure_22(study: Study) -> list[Plot]:
+    """A line for each seed."""
+    curves = data.analysed(study, "commutators", "add")
+    return [
+        Lines(curves, "step", "defect", "wd", log="y"),
+        Lines(data.projection(study, "trajectory", "add", (1, 0)), "step", "rho", "wd"),
+        Lines(curves, "step", "alignment", "wd"),
+    ]
+
+
+@FIGURES.add("geometry-forms", "Control. The three forms of the defect", "controls")
+def three_forms(study: Study) -> list[Plot]:
+    """Addition, on the same batches. Where the literal form parts from the exact one, it is rounding error."""
+    names = {"defect": "exact", "defect_literal": "the paper's float32 formula", "defect_limit": "small-step limit"}
+    curves = study.curves(study.select(wd=[1, 0], having="defect_literal")).rename(columns=names)
+    long = curves.melt([*_IDS, "step"], [name for name in names.values() if name in curves], "form", "defect")
+    return [Lines(long, "step", "defect", "form", "wd", "y", level=20)]

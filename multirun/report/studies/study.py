@@ -1,0 +1,164 @@
+"""Pick out the runs that belong to a published experiment."""
+
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from grokking.multirun import statistics
+from grokking.multirun.plugins.compose import compose
+from grokking.multirun.report import settings
+from grokking.storage.folder import FINISHED
+from grokking.storage.results import Results, flatten
+
+GROKKING_OPS = ["add", "sub", "mul", "x2_y2"]
+OTHER_OPS = ["x2_xy_y2", "x3_xy"]
+PAPER_OPS = GROKKING_OPS + OTHER_OPS
+ANY = object()
+# Runs that differ only in these are one training, measured in different ways.
+_MEASURING = ("probe", "eval_every", "precision", "lam", "skip_zero")
+_DEFECT_OPTIONS = {"probe.defect.samples": 5, "probe.defect.eta": 1e-3, "probe.defect.batch_size": 512}
+_WINDOW = {"start": 0, "every": 1}
+
+
+class MissingRunsError(LookupError):
+    """A figure or a claim needs runs that are not there."""
+
+
+class Study:
+    """`overrides` say how the runs at hand depart from the published set-ups, as in `p=23`."""
+
+    def __init__(self, results: Results, out: Path, overrides: Sequence[str] = ()) -> None:
+        self.results, self.out, self.overrides = results, out, list(overrides)
+        self.runs = results.runs[results.runs.status.isin(FINISHED)]
+        self.table = functools.cache(results.table)
+        self._defaults, self._timing = functools.cache(self._compose), functools.cache(self._time)
+        self._curves = dict(list(results.metrics.groupby("run", sort=False)))
+
+    def select(
+        self,
+        setup: str = "geometry",
+        intervention: str | list[str] = "none",
+        curriculum: str | list[str] = "none",
+        having: str | None = None,
+        **conditions: Any,
+    ) -> pd.DataFrame:
+        """Finished runs in which every key has the set-up's value, or the one(s) given here, or `ANY`.
+
+        A condition names the end of a key: `strength`, `layers`. `having` is a metric or a table that
+        the runs must have. Of runs that are one training, the longest is kept.
+        """
+        parts = [
+            self._matching(setup, name, phase, conditions)
+            for name in _listed(intervention)
+            for phase in _listed(curriculum)
+        ]
+        runs = pd.concat(parts)
+        if having and len(runs):
+            metrics = self.results.metrics
+            source = metrics[metrics[having].notna()] if having in metrics else self.table(having)
+            runs = runs[runs.run.isin(source.run)]
+        if runs.empty:
+            raise MissingRunsError
+        same = [c for c in settings.setting_columns(runs) if not c.startswith(_MEASURING)] + ["seed"]
+        runs = runs.sort_values("steps", ascending=False, kind="stable")
+        return runs[~runs[same].astype(str).duplicated()].sort_index()
+
+    def maybe(self, *arguments: Any, **conditions: Any) -> pd.DataFrame:
+        """As `select`, but empty where that would raise."""
+        try:
+            return self.select(*arguments, **conditions)
+        except MissingRunsError:
+            return self.runs.iloc[:0]
+
+    @functools.cached_property
+    def scored(self) -> dict[str, pd.DataFrame]:
+        """For each tuned experiment, its finished scoring runs, with what was tried for their method."""
+        found = {}
+        for path in sorted(self.out.glob("tuning/*.json")):
+            parts = []
+            for method, record in json.loads(path.read_bytes()).items():
+                best = ", ".join(f"{settings.short(key)}={settings.show(v)}" for key, v in record["best"].items())
+                tuning = f"{record['settings']} settings, {len(record['tuned'])} runs"
+                edges = ", ".join(map(settings.short, record["edges"]))
+                runs = self.runs[self.runs.run.isin(record["scored"])]
+                parts.append(runs.assign(method=method, best=best, tuning=tuning, edges=edges))
+            if len(runs := pd.concat(parts)):
+                found[path.stem] = runs
+        return found
+
+    def tuned(self, setup: str, op: str) -> pd.DataFrame:
+        """The scoring runs of the set-up's own optimiser, with lr and wd tuned on other seeds."""
+        plain = self.maybe(setup, op=op, lr=ANY, wd=ANY)
+        found = (runs[runs.run.isin(plain.run)] for runs in self.scored.values())
+        return next((runs for runs in found if runs.method.nunique() == 1), plain.iloc[:0])
+
+    def curves(self, runs: pd.DataFrame, *columns: str) -> pd.DataFrame:
+        """The runs' records, with these columns of the runs beside them."""
+        return _joined(self.results.metrics, runs, columns)
+
+    def rows(self, table: str, runs: pd.DataFrame, *columns: str, **equal: Any) -> pd.DataFrame:
+        """The runs' rows of an analysis's table."""
+        rows = _joined(self.table(table), runs, columns)
+        for column, value in equal.items():
+            rows = rows[rows[column].isin(_listed(value))] if len(rows) else rows
+        if rows.empty:
+            raise MissingRunsError
+        return rows
+
+    def timed(self, runs: pd.DataFrame, column: str = "defect") -> pd.DataFrame:
+        """The runs with the columns of `statistics.timing`."""
+        found = [self._timing(run, floor, column) for run, floor in zip(runs.run, runs.onset_floor, strict=True)]
+        extra = pd.DataFrame(found, index=runs.index)
+        return pd.concat([runs.drop(columns=extra.columns, errors="ignore"), extra], axis=1)
+
+    def last(self, runs: pd.DataFrame, column: str) -> pd.Series:
+        """Each run's last value of a metric."""
+        return runs.run.map(self.results.metrics.groupby("run")[column].last())
+
+    def _time(self, run: str, floor: float, column: str) -> dict[str, float]:
+        curve = self._curves[run]
+        wanted = [c for c in ("step", "train_loss", "train_acc", "test_acc", "weight_norm", column) if c in curve]
+        return statistics.timing(curve[wanted].to_dict("records"), floor, column)
+
+    def _compose(self, setup: str, intervention: str, curriculum: str) -> dict[str, Any]:
+        chosen = {"setup": setup, "intervention": intervention, "curriculum": curriculum}
+        top_level = [o for o in self.overrides if o.startswith(("model.", "optimizer.")) or "." not in o.split("=")[0]]
+        own = [
+            o for o in self.overrides if o.startswith((f"intervention.{intervention}.", f"curriculum.{curriculum}."))
+        ]
+        return flatten(compose([*top_level, *own, *(f"{k}={v}" for k, v in chosen.items())]).configs[0])
+
+    def _matching(self, setup: str, intervention: str, curriculum: str, conditions: dict[str, Any]) -> pd.DataFrame:
+        runs = self.runs
+        if len(runs):
+            runs = runs[(runs.setup == setup) & (runs.intervention == intervention) & (runs.curriculum == curriculum)]
+        if runs.empty:
+            return runs
+        defaults, keep = self._defaults(setup, intervention, curriculum), pd.Series(True, index=runs.index)
+        keep &= runs.skip_zero == ((runs.op == "mul") & (setup in ("geometry", "slow")))
+        for column in settings.setting_columns(runs):
+            values, leaf = runs[column], column.rpartition(".")[2]
+            if column in _DEFECT_OPTIONS:
+                keep &= values.isna() | (values == _DEFECT_OPTIONS[column])
+            elif not column.startswith(_MEASURING) and (column in defaults or values.notna().any()):
+                wanted = conditions.get(leaf, defaults.get(column, _WINDOW.get(leaf)))
+                if wanted is not ANY:
+                    keep &= values.isna() if wanted is None else values.isin(_listed(wanted))
+        return runs[keep]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _joined(table: pd.DataFrame, runs: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    return table.merge(runs[["run", *(c for c in columns if c not in table)]], on="run")
+
+
+def outcome(runs: pd.DataFrame, event: str) -> pd.DataFrame:
+    """The runs with `when`: the event's step, or, where `never` is set, the step at which they gave up."""
+    return runs.assign(when=runs[event].fillna(runs.steps), never=runs[event].isna())

@@ -1,0 +1,1 @@
+"""Feeding run folders to loggers."""

@@ -1,0 +1,188 @@
+import json
+import math
+import os
+import re
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+
+import grokking
+from grokking import report, reproduce
+from grokking.multirun.report import build
+from grokking.multirun.report.studies import geometry_claims
+from grokking.multirun.report.studies.study import Study
+from grokking.multirun.report.studies.verdicts import Finding
+from grokking.storage import events
+from grokking.storage.folder import Folder
+from grokking.train import main
+from helpers import config, merged
+
+TINY = ["p=13", "model.width=8", "model.hidden=16", "batch_size=32"]
+
+
+def invent(out, *overrides, t90=3000, onset=2000):
+    """A run's small tables, with made-up curves that cross where they are told to."""
+    settings = config(*overrides)
+    steps = range(0, 8001, 100)
+    history = [
+        {
+            "step": t,
+            "train_loss": 1,
+            "train_acc": float(t >= 400),
+            "test_acc": float(t >= t90),
+            "defect": 1 + 99 * (t >= onset),
+        }
+        for t in steps
+    ]
+    history = [
+        record | {"alignment_ratio": 1.5, "alignment_null": 1, "defect_p25": 1, "defect_p75": 100} for record in history
+    ]
+    found = events.find_events(history, 0.98, 20)
+    run = Folder(out / "-".join(overrides))
+    run.write_summary(
+        {"status": "grokked" if found["t_stop"] else "stalled", "steps": 8000, **found, "config": settings.model_dump()}
+    )
+    run.write_metrics(history)
+
+
+def verdicts(out):
+    return geometry_claims.CLAIMS.table(Study(grokking.load(out), out)).set_index("claim").verdict
+
+
+def test_verdicts_follow_the_runs(tmp_path):
+    for op, t90 in ("add", 2900), ("sub", 3400), ("mul", 2600), ("x2_y2", 1900):
+        for seed in 0, 1:
+            invent(tmp_path, f"op={op}", f"seed={seed}", t90=t90, onset=1000)
+    invent(tmp_path, "op=add", "model.layers=1", t90=100)  # Not the paper's model, so it must not count.
+    found = verdicts(tmp_path)
+    assert found["Four operations grok at lr 1e-3"] == "replicates"
+    assert found["The defect's onset precedes grokking"] == "artefact"  # Memorisation comes first as well.
+    assert found["Two operations do not grok"] == "not run"
+    invent(tmp_path, "op=add", "seed=2", t90=math.inf)
+    invent(tmp_path, "op=x3_xy")
+    found = verdicts(tmp_path)
+    assert (found["Four operations grok at lr 1e-3"], found["Two operations do not grok"]) == ("fails", "fails")
+
+
+def test_figures_and_claims_over_learning_rates(tmp_path):
+    for lr, t90 in (1e-3, 2500), (4e-4, 7000), (6e-4, 4400):
+        invent(tmp_path, f"lr={lr}", t90=t90)
+    found, made = verdicts(tmp_path), build.Report(tmp_path, [])
+    assert found["The time to grok goes as 1 / lr"] == "replicates"
+    assert found["The warning comes relatively earlier at lower rates"] == "artefact"
+    made.write()
+    assert {f"geometry-{n}" for n in range(9, 14)} <= made.images.keys()
+
+
+def test_a_claim_whose_control_is_missing_is_not_judged():
+    assert Finding(pd.DataFrame(), "", True, control_too=None).verdict == "not run"
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    out = tmp_path_factory.mktemp("<b>&sweep")
+    shared = [
+        f"out={out}",
+        "logger=none",
+        "hydra.launcher.workers=0",
+        "probe=[trajectory,fourier]",
+        "analysis=pca",
+        "seed=0,1",
+    ]
+    assert main(["-m", *merged(*shared, "op=-a<b,add", "intervention=grokfast", "intervention.grokfast.gain=0,2")]) == 0
+    for path in out.glob("*/*.safetensors"):
+        path.unlink()  # The small tables must be enough.
+    assert report.main([str(out)]) == 0
+    return out
+
+
+def test_a_users_sweep_gets_its_figures_and_their_text_stays_text(sweep):
+    page = (sweep / "report.html").read_text()
+    names = re.findall(r'<figure id="([^"]+)"', page)
+    assert names == ["curves-1", "phase-1", "dose-1", "spectra-1"]
+    assert all((sweep / "report" / f"{name}.pdf").read_bytes().startswith(b"%PDF") for name in names)
+    assert "-a&lt;b" in page and "a<b" not in page and "<b>&sweep" not in page
+    assert "python -m grokking.train experiment=kick" in page
+    dose = pd.read_csv(sweep / "report/dose-1.csv")
+    assert len(dose) == 8 and dose.never.all()
+    assert set(pd.read_csv(sweep / "report/runs.csv").op) == {"'-a<b", "add"}
+
+
+@pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="needs Chromium")
+def test_the_page_shows_its_images_in_a_browser_and_asks_for_nothing(sweep, tmp_path):
+    """The page is copied alone, with a script that reports what the browser made of it."""
+    page = re.sub(r'<meta http-equiv="Content-Security-Policy"[^>]*>', "", (sweep / "report.html").read_text())
+    script = """<script>onload = () => document.title = JSON.stringify({
+        widths: [...document.images].map(image => image.naturalWidth),
+        requests: performance.getEntriesByType("resource").length,
+        overflow: document.documentElement.scrollWidth > innerWidth})</script>"""
+    (tmp_path / "page.html").write_text(page + script)
+    flags = ["headless", "disable-gpu", "no-first-run", "disable-background-networking", "disable-component-update"]
+    flags += [
+        "disable-sync",
+        "disable-quic",
+        "host-resolver-rules=MAP * ~NOTFOUND",
+        f"user-data-dir={tmp_path / 'profile'}",
+    ]
+    flags += ["window-size=1200,900", "dump-dom", *["no-sandbox"] * (os.geteuid() == 0)]
+    browser = ["chromium", *(f"--{flag}" for flag in flags), (tmp_path / "page.html").as_uri()]
+    shown = subprocess.run(browser, capture_output=True, text=True, timeout=120).stdout
+    seen = json.loads(re.search("<title>(.*)</title>", shown)[1])
+    assert len(seen["widths"]) == 4 and min(seen["widths"]) > 300 and not seen["requests"] and not seen["overflow"]
+    assert not re.search(r'(src|href)="(?!data:|#|report/)', page)
+
+
+def test_tuning_scores_the_best_setting_on_other_seeds(train, tmp_path):
+    results = train("setup=fourier", "op=greater", "lr=1e-6,1e-2", "seed=0", "score_seeds=[5,6]", "steps=100", "tail=0")
+    assert sorted(zip(results.runs.seed, results.runs.lr, strict=True)) == [(0, 1e-6), (0, 1e-2), (5, 1e-2), (6, 1e-2)]
+    assert report.main([str(tmp_path / "runs"), "--docs", str(tmp_path / "docs")]) == 0
+    page = (tmp_path / "docs/leaderboard.md").read_text()
+    assert "lr=0.01" in page and "Warning: where a best setting lies on the edge" in page
+
+
+def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
+    """On toy runs, for which the loosest rule of grokking stands in for the real one."""
+    toy = [*TINY, "grok_acc=1e-9", "onset_floor=0"]
+    probes = ["probe=[trajectory,defect,defect_literal,alignment]"]
+    probes += [f"probe.{name}.samples=1" for name in ("defect_literal", "alignment")]
+    analyses = ["analysis=[pca,commutators]", "analysis.commutators.samples=1", "analysis.commutators.points=3"]
+    train(*toy, *probes, *analyses, "op=add,x3_xy", "wd=0,1", "analysis.pca.walks=2")
+    train(*toy, *probes, "lr=1e-2")
+    train(*toy, "probe=[trajectory,defect]", *analyses, "setup=slow")
+    train(*toy, "intervention=project,kick")
+    train(*toy, "setup=fourier", "probe=[fourier,rank]", "intervention=[],fourier")
+    train(*toy, "setup=multi_op", "probe=fourier", "intervention=dual")
+    made = build.Report(tmp_path / "runs", toy)
+    made.write()
+    missing = {figure.name for section in made.sections for figure in section.figures if figure.missing}
+    # These need a run that really groks, or one of 3,200 steps.
+    assert missing <= {
+        "fourier-table-1",
+        "fourier-1",
+        "fourier-2",
+        "geometry-nulls",
+        "geometry-11",
+        "geometry-12",
+        "geometry-13",
+    }
+    assert {f"geometry-{n}" for n in range(1, 23)} - missing <= made.images.keys()
+    assert len(made.verdicts()) >= 30
+
+
+def test_reproduce_stops_at_its_time_limit_and_reports(tmp_path, monkeypatch, no_figure):
+    monkeypatch.setitem(reproduce.GRIDS, "reduced", ["kick", "time"])
+    arguments = [
+        "--minutes",
+        "0.05",
+        "--out",
+        str(tmp_path),
+        *TINY,
+        "logger=none",
+        "hydra/launcher=basic",
+        "compile=false",
+    ]
+    assert reproduce.main(arguments) == 130
+    assert grokking.load(tmp_path).runs.status.tolist() == ["interrupted"]
+    assert (tmp_path / "report.html").exists()
