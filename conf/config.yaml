@@ -46,13 +46,18 @@ probe: {}
 intervention: {}
 curriculum: {}
 analysis: {}
+callbacks: {}
+trainer: {}
 logger: null
 
 device: auto
 precision: fp32
 compile: null
+fuse: null
 out: runs
 checkpoint_seconds: 60
 stale: retrain
+fail_fast: false
+objective: t95
 grid: null
 score_seeds: []

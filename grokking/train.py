@@ -42,7 +42,7 @@ def main(arguments: list[str]) -> int:
 
     from grokking.multirun.execution import launcher, tuning
 
-    return (tuning.tune_and_score if request.configs[0].score_seeds else launcher.launch)(request)
+    return tuning.tune_and_score(request) if request.configs[0].score_seeds else launcher.launch(request).status
 
 
 def _help(config_dir: Path | None) -> str:

@@ -23,8 +23,8 @@ from grokking.config.values import (
 )
 
 # Groups whose members are listed by name, each with its own options.
-NAMED_GROUPS = ("probe", "intervention", "curriculum", "analysis")
-GROUPS = ("setup", "model", "optimizer", "experiment", "logger", *NAMED_GROUPS)
+NAMED_GROUPS = ("probe", "intervention", "curriculum", "analysis", "callbacks")
+GROUPS = ("setup", "model", "optimizer", "experiment", "logger", "trainer", *NAMED_GROUPS)
 
 
 class Role(enum.Flag):
@@ -109,13 +109,18 @@ class Config(Keys):
     intervention: Annotated[dict[str, Node], _SHAPE] = Field(default={})
     curriculum: Annotated[dict[str, Node], _SHAPE] = Field(default={})
     analysis: dict[str, Node] = Field(default={})
+    callbacks: Annotated[dict[str, Node], _SHAPE] = Field(default={})
+    trainer: Annotated[Node, _SHAPE] = Field(default={})
 
     compile: bool | None = None
+    fuse: bool | None = None
     device: Annotated[str, AnyCase, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Role.COMMAND] = "auto"
     logger: Annotated[Node | None, Role.COMMAND] = None
     out: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), Role.COMMAND] = "runs"
     checkpoint_seconds: Annotated[NonNegative, Role.COMMAND] = 60.0
     score_seeds: Annotated[list[Seed], Role.COMMAND] = Field(default=[])
+    objective: Annotated[str, Role.COMMAND] = "t95"
+    fail_fast: Annotated[bool, Role.COMMAND] = False
     stale: Annotated[Literal["retrain", "keep"], AnyCase, Role.COMMAND] = "retrain"
 
     def replace(self, **changes: Any) -> Self:

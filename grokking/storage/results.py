@@ -15,11 +15,13 @@ from grokking.config import NAMED_GROUPS, Config
 from grokking.errors import DamagedError, UserError, nearest
 from grokking.storage.events import EVENTS
 from grokking.storage.folder import FINISHED, Folder, find_folders
+from grokking.storage.identity import setting_name
 
 if TYPE_CHECKING:
     from torch import nn
 
 _COLUMNS = ["run", "status", "steps", *EVENTS, "lead", "seconds", "setup_seconds"]
+_RENAMED = {"steps": "budget", "stale": "on_stale"}  # Keys whose names the outcome has.
 _IN_METRICS = ["setup", "op", "lr", "wd", "lam", "seed", "intervention"]
 
 
@@ -37,7 +39,7 @@ def flatten(config: Config) -> dict[str, Any]:
     for key, value in config.model_dump().items():
         if key in NAMED_GROUPS:
             columns[key] = "+".join(value) or "none"
-        add("budget" if key == "steps" else key, value)
+        add(_RENAMED.get(key, key), value)
     return columns
 
 
@@ -66,7 +68,7 @@ class Results:
                 continue
             rows.append({"run": name} | row)
             results.folders[name] = folder
-        runs = pd.DataFrame(rows, columns=None if rows else _COLUMNS + _IN_METRICS)
+        runs = pd.DataFrame(rows, columns=None if rows else [*_COLUMNS, "setting", "stale", "untreated", *_IN_METRICS])
         results.runs = runs.astype(dict.fromkeys([*EVENTS, "lead", "lam"], float)).copy()
         return results
 
@@ -113,7 +115,9 @@ def _read_run(folder: Folder) -> tuple[dict[str, Any], str]:
         row["status"] = "running"
     if row["t90"] is not None and row["t_onset"] is not None:
         row["lead"] = summary["t90"] - summary["t_onset"]
-    return row | flatten(Config(**summary["config"])), text
+    config = Config(**summary["config"])
+    row |= {"setting": setting_name(config), "stale": False, "untreated": False}
+    return row | flatten(config), text
 
 
 _NUMERIC = set("0123456789.,e+-inf\n")

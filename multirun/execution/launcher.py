@@ -7,6 +7,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from rich.console import Console
@@ -18,8 +19,8 @@ from grokking.multirun.execution.pools import Pool
 from grokking.multirun.execution.scheduler import Scheduler, is_trained
 from grokking.multirun.planning import resources
 from grokking.multirun.planning.jobs import Job
-from grokking.multirun.planning.plan import plan
-from grokking.multirun.plugins.compose import Request
+from grokking.multirun.planning.plan import Planner
+from grokking.multirun.planning.request import Request
 from grokking.multirun.report import overview
 from grokking.multirun.tracking.feed import Mirror, upload_command
 from grokking.storage.identity import digest
@@ -30,13 +31,24 @@ class _Stopped(SystemExit):
     """A signal asked the sweep to stop."""
 
 
-def launch(request: Request) -> int:
-    """Returns the exit status: 1 if any job failed, and 128 plus the signal's number if one stopped it."""
+@dataclass
+class Sweep:
+    """How a request ended."""
+
+    status: int  # 1 if any job failed, and 128 plus the signal's number if one stopped it.
+    jobs: list[Job]  # One for each config of the request. Configs that are one run have the same job.
+    failed: dict[Job, str]
+    results: Results  # Of this request alone, within its budgets, under the jobs' names.
+
+
+def launch(request: Request) -> Sweep:
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 200  # A log file has no edge to wrap the table at.
     say = functools.cache(console.print)  # Each message once.
-    pool, jobs = _build_pool(request.launcher), plan(request.configs)
+    pool, planner = _build_pool(request.launcher), Planner()
+    asked = [planner.add(config) for config in request.configs]
+    jobs = list(planner.jobs.values())
     config, out = jobs[0].config, jobs[0].folder.path.parent
     pool.open(config.device, jobs)
     if not pool.on_gpu and any(job.config.precision == "tf32" for job in jobs):
@@ -57,7 +69,7 @@ def launch(request: Request) -> int:
         if mirror:
             mirror.close(wait=False)
         say("Stopped, with checkpoints saved. The same command goes on from there.")
-        return int(stop.code or 1)
+        return Sweep(int(stop.code or 1), asked, scheduler.failed, Results.read(out, []))
 
     results = Results.read(out, [job.folder for job in jobs if (job.folder.path / "summary.json").exists()])
     if len(results.metrics):
@@ -75,7 +87,7 @@ def launch(request: Request) -> int:
             say(f"W&B logged offline. To upload: {command}")
     for job, reason in scheduler.failed.items():
         Console(stderr=True, highlight=False, markup=False, soft_wrap=True).print(f"Failed: {job.name}: {reason}")
-    return int(bool(scheduler.failed))
+    return Sweep(int(bool(scheduler.failed)), asked, scheduler.failed, results)
 
 
 def sweep_name(request: Request, jobs: list[Job]) -> str:

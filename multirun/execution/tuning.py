@@ -12,7 +12,7 @@ from grokking.errors import UserError
 from grokking.multirun.execution.launcher import launch, sweep_name
 from grokking.multirun.planning.jobs import Job
 from grokking.multirun.planning.plan import Planner
-from grokking.multirun.plugins.compose import Request
+from grokking.multirun.planning.request import Request
 from grokking.multirun.report import settings
 from grokking.storage import events
 from grokking.storage.folder import write_atomically
@@ -25,7 +25,7 @@ def tune_and_score(request: Request) -> int:
     if shared := sorted({config.seed for config in request.configs} & set(seeds)):
         raise UserError(f"Seed {shared[0]} is in both seed and score_seeds. A setting must be scored on new seeds.")
     # Only the first crossing ranks the settings, so these runs need no tail.
-    if status := launch(replace(request, configs=[config.replace(tail=0) for config in request.configs])):
+    if status := launch(replace(request, configs=[config.replace(tail=0) for config in request.configs])).status:
         return status
     planner, blocks = Planner(), defaultdict[str, defaultdict[str, list[tuple[Config, Job]]]](lambda: defaultdict(list))
     for name, config in zip(request.blocks, request.configs, strict=True):
@@ -50,7 +50,7 @@ def tune_and_score(request: Request) -> int:
     path = job.folder.path.parent / "tuning" / f"{sweep_name(request, list(planner.jobs.values()))}.json"
     path.parent.mkdir(exist_ok=True)
     write_atomically(path, json.dumps(record, indent=1))
-    return launch(replace(request, configs=finals))
+    return launch(replace(request, configs=finals)).status
 
 
 def _rank(jobs: list[Job]) -> tuple[float, float]:

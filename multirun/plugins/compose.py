@@ -5,7 +5,6 @@ import functools
 import sys
 import tempfile
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from grokking.config import GROUPS, NAMED_GROUPS, Config, Node, Role, keys_with
 from grokking.config.values import LAMBDAS, MAX_JOBS, unknown_key
 from grokking.errors import UserError, nearest
+from grokking.multirun.planning.request import Request
 from grokking.multirun.plugins import user_configs
 from grokking.multirun.plugins.overrides import Axes, Point, count, parse_arguments, parse_block, points
 from grokking.tasks.keys import fixed_size, validate
@@ -28,16 +28,6 @@ _NOT_ALWAYS_USED = {
     "sampling": "sampling has no effect with batch_size=null, which trains on all examples at once.",
     "tokens": "tokens has no effect with op=parity, whose input is its bits.",
 }
-
-
-@dataclass
-class Request:
-    """What a command asks for."""
-
-    configs: list[Config]
-    launcher: Node
-    experiments: list[str]
-    blocks: list[str]  # The name of each config's block.
 
 
 def _lam(default: float, *, _root_: Any) -> Any:

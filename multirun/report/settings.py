@@ -7,10 +7,32 @@ import pandas as pd
 
 from grokking.storage.events import EVENTS
 
-_OUTCOMES = {"run", "status", "steps", *EVENTS, "lead", "seconds", "setup_seconds", "setting", "label"}
+_OUTCOMES = {
+    "run",
+    "status",
+    "steps",
+    *EVENTS,
+    "lead",
+    "seconds",
+    "setup_seconds",
+    "setting",
+    "label",
+    "stale",
+    "untreated",
+}
 # Keys that leave a run's numbers as they are, or that are repeated in the options of its parts.
-_INERT = {"seed", "out", "device", "compile", "checkpoint_seconds", "stale", "probe_every", "table"}
-_INERT |= {"data_digest", "branch_digest", "budget", "early_stop", "tail", "score_seeds"}
+_INERT = {"seed", "out", "device", "compile", "checkpoint_seconds", "on_stale", "probe_every", "table"}
+_INERT |= {
+    "data_digest",
+    "branch_digest",
+    "budget",
+    "early_stop",
+    "tail",
+    "score_seeds",
+    "fuse",
+    "objective",
+    "fail_fast",
+}
 _FIRST = ["setup", "op", "intervention", "curriculum", "lr", "wd", "lam"]
 
 
