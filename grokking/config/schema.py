@@ -115,7 +115,7 @@ class Config(Keys):
     compile: bool | None = None
     fuse: bool | None = None
     device: Annotated[str, AnyCase, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Role.COMMAND] = "auto"
-    logger: Annotated[Node | None, Role.COMMAND] = None
+    logger: Node | None = None
     out: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), Role.COMMAND] = "runs"
     checkpoint_seconds: Annotated[NonNegative, Role.COMMAND] = 60.0
     score_seeds: Annotated[list[Seed], Role.COMMAND] = Field(default=[])

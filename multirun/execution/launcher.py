@@ -22,7 +22,7 @@ from grokking.multirun.planning.jobs import Job
 from grokking.multirun.planning.plan import Planner
 from grokking.multirun.planning.request import Request
 from grokking.multirun.report import overview
-from grokking.multirun.tracking.feed import Mirror, upload_command
+from grokking.multirun.tracking import feed
 from grokking.storage.identity import digest
 from grokking.storage.results import Results
 
@@ -53,6 +53,7 @@ def launch(request: Request) -> Sweep:
     pool.open(config.device, jobs)
     if not pool.on_gpu and any(job.config.precision == "tf32" for job in jobs):
         raise UserError("precision=tf32 needs an NVIDIA GPU. On a CPU, use fp32 or bf16.")
+    feed.check(jobs)
     to_train = _to_train(jobs)
     if to_train:
         resources.check_disk(to_train, out)
@@ -61,13 +62,12 @@ def launch(request: Request) -> Sweep:
 
     name = sweep_name(request, jobs)
     scheduler = Scheduler(jobs, pool, say)
-    mirror = Mirror(jobs, scheduler, name, say) if config.logger else None
+    loggers = feed.Feed(jobs, scheduler, name, say)
     try:
         with _stopping_on_signals(), display.display(to_train, scheduler, console), contextlib.closing(pool):
             scheduler.run()
     except _Stopped as stop:
-        if mirror:
-            mirror.close(wait=False)
+        loggers.close(wait=False)
         say("Stopped, with checkpoints saved. The same command goes on from there.")
         return Sweep(int(stop.code or 1), asked, scheduler.failed, Results.read(out, []))
 
@@ -81,10 +81,7 @@ def launch(request: Request) -> Sweep:
         except OSError as error:
             say(f"The figure cannot be written: {error}")
         say(f"Runs: {out}")
-    if mirror:
-        mirror.close()
-        if mirror.mode == "offline" and (command := upload_command(out)):
-            say(f"W&B logged offline. To upload: {command}")
+    loggers.close()
     for job, reason in scheduler.failed.items():
         Console(stderr=True, highlight=False, markup=False, soft_wrap=True).print(f"Failed: {job.name}: {reason}")
     return Sweep(int(bool(scheduler.failed)), asked, scheduler.failed, results)

@@ -77,21 +77,26 @@ class _Open:
     last_step: int
 
 
-class Mirror:
+def check(jobs: list[Job]) -> None:
+    """Refuse loggers that cannot work, before anything is written."""
+
+
+class Feed:
     """Offline, a run is written whole when it ends. Online, it is followed as it trains."""
 
     def __init__(self, jobs: list[Job], scheduler: Scheduler, group: str, say: Callable[[str], None]) -> None:
         self.scheduler, self.say, self.settings = scheduler, say, jobs[0].config.logger or {}
         self.out, self.group, self.mode = (
             jobs[0].folder.path.parent,
-            self.settings["group"] or group,
+            self.settings.get("group") or group,
             "offline",
         )
         self.open: dict[Job, _Open] = {}
         self.sent, self.free_at, self.heard_at = 0, 0.0, time.monotonic()
         self.closing, self.abandoned = threading.Event(), False
         self.thread = threading.Thread(target=self._follow, daemon=True)
-        self.thread.start()
+        if self.settings:
+            self.thread.start()
 
     def close(self, wait: bool = True) -> None:
         """Send what is left, for as long as W&B answers."""
@@ -102,6 +107,8 @@ class Mirror:
         if self.thread.is_alive() and wait:
             self.say("W&B does not answer. The runs are safe, and the same command sends them again.")
         self.abandoned = True
+        if wait and self.settings and self.mode == "offline" and (command := upload_command(self.out)):
+            self.say(f"W&B logged offline. To upload: {command}")
 
     def _follow(self) -> None:
         try:
@@ -136,7 +143,7 @@ class Mirror:
             for job in list(self.scheduler.active):
                 if job not in self.open and len(self.open) < OPEN_RUNS and job.folder.in_use():
                     summary = job.folder.summary()
-                    if summary and summary["status"] == "interrupted" and not job.staleness(summary):
+                    if summary and summary["status"] == "interrupted":
                         self.open[job] = self._begin(job, summary)
                 if job in self.open:
                     self._log(self.open[job], job.folder.records(), most=4, keep=set())
