@@ -1,32 +1,50 @@
 """The built-in models in stock PyTorch, sharing none of their code."""
 
+import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.func import functional_call
 
 
-def plain_attention(x, w_q, w_k, w_v, w_o):
+def as_stock(module, build, *arguments, **options):
+    """Call a stock module with the weights of ours, which must have just the same names."""
+    with torch.device("meta"):
+        stock = build()
+    return functional_call(stock, dict(module.named_parameters()), arguments, options, strict=True)
+
+
+def stock_encoder(width, hidden, layers):
+    layer = nn.TransformerEncoderLayer(width, 4, hidden, 0.0, "gelu", batch_first=True, norm_first=True)
+    return nn.TransformerEncoder(layer, layers, enable_nested_tensor=False)
+
+
+def plain_attention(x, attention):
+    w_q, w_k, w_v, w_o = (getattr(attention, f"W_{name}") for name in "QKVO")
     q, k, v = ((x @ w.T).unflatten(-1, (4, -1)).transpose(1, 2) for w in (w_q, w_k, w_v))
     return F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2) @ w_o.T
 
 
 def plain_encoder(model, tokens):
-    return model.head(model.ln(model.encoder(model.tok_emb(tokens) + model.pos_emb)[:, 0]))
+    layers = model.encoder.layers
+    sizes = layers[0].linear1.in_features, layers[0].linear1.out_features, len(layers)
+    x = as_stock(model.encoder, lambda: stock_encoder(*sizes), model.tok_emb(tokens) + model.pos_emb)
+    return model.head(model.ln(x[:, 0]))
 
 
 def plain_transformer(model, tokens):
     x = model.W_E[tokens] + model.W_pos
     for block in model.blocks:
-        x = x + plain_attention(x, *block.attn.parameters())
+        x = x + plain_attention(x, block.attn)
         x = x + (x @ block.W_in.T + block.b_in).relu() @ block.W_out.T + block.b_out
     return x[:, -1] @ model.W_U.T
 
 
 def plain_benchmark(model, tokens):
     x = (model.tok_emb(tokens) + model.pos_emb).transpose(0, 1)
-    mask = nn.Transformer.generate_square_subsequent_mask(len(x), dtype=x.dtype)
+    mask, width = nn.Transformer.generate_square_subsequent_mask(len(x), dtype=x.dtype), x.shape[-1]
     for layer in model.layers:
         x = layer.norm1(x)
-        x = x + layer.attn(x, x, x, attn_mask=mask)[0]
+        x = x + as_stock(layer.attn, lambda: nn.MultiheadAttention(width, 4), x, x, x, attn_mask=mask)[0]
         x = x + layer.mlp(layer.norm2(x))
     return model.head(model.ln(x[-1]))
 
@@ -34,7 +52,7 @@ def plain_benchmark(model, tokens):
 def plain_power(model, tokens):
     x = model.tok_emb(tokens) + model.pos_emb
     for layer in model.layers:
-        x = layer.norm1(x + plain_attention(x, *(layer.attn[f"W_{name}"] for name in "QKVO")))
+        x = layer.norm1(x + plain_attention(x, layer.attn))
         x = layer.norm2(x + layer.mlp(x))
     return model.head(x[:, -1])
 

@@ -1,49 +1,72 @@
-"""Attention over a handful of tokens, with the first layer computed on the table of distinct inputs."""
+"""Multi-head self-attention, with its weights held in either of two ways."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
-from torch import Tensor
+from jaxtyping import Float
+from torch import Tensor, nn
 
 from grokking.errors import UserError
 
-Table = Float[Tensor, "L vocab d"]  # Every token at every position.
+Stream = Float[Tensor, "B L d"]
+Projections = list[tuple[Tensor, Tensor | None]]  # The weights and biases of the queries, keys and values.
 
 
-def head_width(width: int, heads: int) -> int:
-    if width % heads:
-        raise UserError(f"model.width={width} must be a multiple of model.heads={heads}.")
-    return width // heads
+class SelfAttention(nn.Module):
+    """softmax(QKᵀ / √d_head) V for each head, then an output projection."""
+
+    def __init__(self, width: int, heads: int, causal: bool) -> None:
+        super().__init__()
+        if width % heads:
+            raise UserError(f"model.width={width} must be a multiple of model.heads={heads}.")
+        self.heads, self.scale, self.causal = heads, (width // heads) ** -0.5, causal
+        self.pattern = nn.Softmax(dim=-1)
+
+    def forward(self, x: Stream) -> Stream:
+        q, k, v = (F.linear(x, *weights).unflatten(-1, (self.heads, -1)) for weights in self.projections())
+        scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * self.scale
+        if self.causal:
+            scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -torch.inf)
+        return self.output(torch.einsum("bhqk,bkhd->bqhd", self.pattern(scores), v).flatten(-2))
+
+    def projections(self) -> Projections:
+        raise NotImplementedError
+
+    def output(self, mixed: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
-def table_rows(tokens: Int[Tensor, "B L"], table: Table) -> Int[Tensor, "L B"]:
-    return tokens.T + torch.arange(len(table), device=tokens.device)[:, None] * table.shape[1]
+class Attention(SelfAttention):
+    """Causal attention by four matrices, without biases."""
+
+    W_Q: Tensor
+    W_K: Tensor
+    W_V: Tensor
+    W_O: Tensor
+
+    def __init__(self, width: int, heads: int, matrices: Mapping[str, Tensor]) -> None:
+        super().__init__(width, heads, causal=True)
+        for name, matrix in matrices.items():
+            self.register_parameter(name, nn.Parameter(matrix))
+
+    def projections(self) -> Projections:
+        return [(self.W_Q, None), (self.W_K, None), (self.W_V, None)]
+
+    def output(self, mixed: Tensor) -> Tensor:
+        return F.linear(mixed, self.W_O)
 
 
-def look_up(table: Table, rows: Tensor) -> Tensor:
-    return F.embedding(rows, table.flatten(0, 1))
+class PackedAttention(SelfAttention):
+    """Has the weights of `nn.MultiheadAttention`, which never calls its own `out_proj`."""
 
+    def __init__(self, width: int, heads: int, causal: bool) -> None:
+        super().__init__(width, heads, causal)
+        stock = nn.MultiheadAttention(width, heads)
+        self.in_proj_weight, self.in_proj_bias, self.out_proj = stock.in_proj_weight, stock.in_proj_bias, stock.out_proj
 
-def causal_attention(
-    x: Tensor,
-    rows: Tensor | None,
-    last_only: bool,
-    projections: Sequence[tuple[Tensor, Tensor | None]],
-    heads: int,
-) -> Float[Tensor, "Q B d"]:
-    """The heads' outputs for x [L, B, d], or for the table x as looked up by `rows`.
+    def projections(self) -> Projections:
+        return list(zip(self.in_proj_weight.chunk(3), self.in_proj_bias.chunk(3), strict=True))
 
-    `projections` are the weights and biases of the queries, keys and values.
-    """
-    first = len(x) - 1 if last_only else 0
-    q, k, v = (F.linear(part, *weights) for part, weights in zip((x[first:], x, x), projections, strict=True))
-    if rows is not None:
-        q, k, v = look_up(q, rows[first:] - first * x.shape[1]), look_up(k, rows), look_up(v, rows)
-    q, k, v = (part.unflatten(-1, (heads, -1)) for part in (q, k, v))
-    mixed = []
-    for i, query in enumerate(q.unbind(), start=first):  # Sequences are too short for batched products.
-        pattern = ((query * k[: i + 1]).sum(-1, keepdim=True) * q.shape[-1] ** -0.5).softmax(dim=0)
-        mixed.append((pattern * v[: i + 1]).sum(0).flatten(-2))
-    return torch.stack(mixed)
+    def output(self, mixed: Tensor) -> Tensor:
+        return self.out_proj(mixed)

@@ -77,7 +77,9 @@ class Network:
     ) -> Float[Tensor, "B C"]:
         if self.model.training != training:
             self.model.train(training)
-        return self._call(params, "__call__", tokens).to(params.dtype)
+        # A shortcut is never inherited: it would miss whatever the subclass changed.
+        method = "fast_forward" if "fast_forward" in vars(type(self.model)) else "__call__"
+        return self._call(params, method, tokens).to(params.dtype)
 
     def sites(self, params: Float[Tensor, " P"], tokens: Int[Tensor, "B L"]) -> dict[str, Tensor]:
         """Named activations, each [B, d]: `operand`, `attention_out`, `post_attention` and `post_mlp`."""

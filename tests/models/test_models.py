@@ -1,4 +1,4 @@
-"""The fast models against plain ones, and the published golden values."""
+"""The models against their shortcuts and stock PyTorch, and the published golden values."""
 
 import numpy as np
 import pytest
@@ -6,24 +6,58 @@ import torch
 import torch.nn.functional as F
 
 from grokking.measures import defect, losses
+from grokking.models.encoder import Encoder
 from grokking.rows import Rows
 from grokking.training.evaluator import Evaluator
+from grokking.training.network import Network
 from helpers import merged, started
 from stock_models import PLAIN
 
 
 @pytest.mark.parametrize("layers", [1, 2, 3])
 @pytest.mark.parametrize("setup", PLAIN)
-def test_fast_model_equals_a_plain_one(setup, layers):
+def test_definition_equals_its_shortcut_and_stock_pytorch(setup, layers):
     run = started(*merged(f"setup={setup}", f"model.layers={layers}"))
     model, tokens = run.network.model.double(), run.task.tokens
     with torch.no_grad():
         for weight in model.parameters():
             weight += 0.3 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(weight.numel()))
-    fast, plain = model(tokens), PLAIN[setup](model, tokens)
-    torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(model.readout(model.sites(tokens)["post_mlp"]), plain)
-    torch.testing.assert_close(*(torch.autograd.grad(z.sin().sum(), list(model.parameters())) for z in (fast, plain)))
+
+    def with_gradients(logits):
+        return logits, torch.autograd.grad(logits.sin().sum(), list(model.parameters()))
+
+    defined = with_gradients(model(tokens))
+    torch.testing.assert_close(with_gradients(model.fast_forward(tokens)), defined)
+    torch.testing.assert_close(with_gradients(PLAIN[setup](model, tokens)), defined)
+    torch.testing.assert_close(model.readout(model.sites(tokens)["post_mlp"]), defined[0])
+
+
+@pytest.mark.parametrize("name", ["encoder", "transformer", "benchmark", "power", "mlp"])
+@torch.no_grad()
+def test_ablating_any_submodule_by_a_hook_has_an_effect(name):
+    run = started(*merged(f"model={name}", "model.layers=2"))
+    model, tokens = run.network.model.eval(), run.task.tokens
+    whole = model(tokens)
+    for path, module in model.named_modules():
+        with module.register_forward_hook(lambda _module, _inputs, output: torch.zeros_like(output)):
+            assert not torch.allclose(model(tokens), whole), path
+
+
+def test_only_the_class_that_defines_a_shortcut_takes_it():
+    class Doubled(Encoder):
+        def forward(self, tokens):
+            return 2 * super().forward(tokens)
+
+    run = started(*merged())
+    model, tokens = run.network.model, run.task.tokens
+    assert torch.equal(run.network.logits(run.params, tokens), model.fast_forward(tokens))
+    doubled = Network(Doubled(13, 13, 2, width=8, heads=4, hidden=16, layers=2), run.task)
+    assert torch.equal(doubled.logits(run.params, tokens), 2 * model(tokens))
+
+
+def test_power_keeps_the_order_of_its_stored_weights():
+    names = [name for name in started(*merged("setup=power")).network.layout.blocks if "0.attn" in name]
+    assert names == [f"layers.0.attn.W_{kind}" for kind in "KOQV"]
 
 
 @pytest.mark.parametrize(
