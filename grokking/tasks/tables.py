@@ -1,26 +1,25 @@
-"""A user's own examples, from a CSV file of a, b and the answer."""
+"""A user's own examples, from a CSV file of a, b and the answer, or from a Cayley table."""
 
 import csv
 import hashlib
 import io
 import re
-import statistics
-import unicodedata
-from collections import Counter
-from dataclasses import dataclass
-from fractions import Fraction
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from grokking.config import Config
-from grokking.errors import UserError
+from grokking.errors import DamagedError, UserError
+from grokking.tasks import symbols
+from grokking.tasks.files import reading
+from grokking.tasks.layouts import find_examples
+from grokking.tasks.symbols import Example, order
 
-MAX_SYMBOLS, MAX_BYTES = 2000, 100_000_000
-Row = tuple[int, list[str]]  # A line number and that line's cells.
-
-_WHOLE = re.compile(r"(-?\d{1,200})")
-_NUMBER = re.compile(r"[+-]?\d{1,30}([.,]\d{1,2}|\.\d{4,30})?([eE][+-]?\d{1,2})?")  # 1.000 may mean a thousand.
-_MISSING = re.compile(r"(?i)n/?a|nan|null|#[a-z/0]+[!?]?")
+MAX_SYMBOLS = 2000
+_HEADER = ("a", "b", "answer")
+# What a spreadsheet would run, with any apostrophes before it, so that adding one can be undone.
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*[=+\-@\t\r]")
 
 
 @dataclass(frozen=True)
@@ -28,25 +27,44 @@ class Table:
     """Examples sorted by their operands, so that the file's order of lines does not matter."""
 
     rows: tuple[tuple[str, str, str], ...]
+    ignored: tuple[str, ...] = field(default=(), compare=False)  # The file's other columns.
 
     @cached_property
     def operands(self) -> list[str]:
-        return sorted({symbol for row in self.rows for symbol in row[:2]}, key=_order)
+        return sorted({symbol for row in self.rows for symbol in row[:2]}, key=order)
 
     @cached_property
     def answers(self) -> list[str]:
         """The operands, then any symbol that is only ever an answer."""
-        return self.operands + sorted({row[2] for row in self.rows} - set(self.operands), key=_order)
+        return self.operands + sorted({row[2] for row in self.rows} - set(self.operands), key=order)
 
     @cached_property
     def text(self) -> str:
-        buffer = io.StringIO()
-        csv.writer(buffer, lineterminator="\n").writerows([("a", "b", "answer"), *self.rows])
-        return buffer.getvalue()
+        """The canonical form. Stored runs are known by its hash, so it must never change."""
+        return self._written(self.rows)
+
+    @cached_property
+    def stored_text(self) -> str:
+        """A run's `table.csv`, in which an apostrophe keeps a spreadsheet from running a symbol as a formula."""
+        escaped = {symbol: "'" * bool(_FORMULA.match(symbol)) + symbol for symbol in self.answers}
+        return self._written([escaped[symbol] for symbol in row] for row in self.rows)
 
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.text.encode()).hexdigest()[:16]
+
+    def describe(self) -> str:
+        parts = [f"{len(self.rows):,} examples of {len(self.answers):,} symbols"]
+        if extra := len(self.answers) - len(self.operands):
+            parts.append(f"{extra:,} of them only in answers")
+        if self.ignored:
+            parts.append(f"ignoring the column{'s' * (len(self.ignored) > 1)} {', '.join(self.ignored)}")
+        return ", ".join(parts)
+
+    def _written(self, rows: Iterable[Iterable[str]]) -> str:
+        buffer = io.StringIO()
+        csv.writer(buffer, lineterminator="\n").writerows([_HEADER, *rows])
+        return buffer.getvalue()
 
 
 def with_table(config: Config) -> tuple[Config, Table | None]:
@@ -59,87 +77,43 @@ def with_table(config: Config) -> tuple[Config, Table | None]:
 
 
 def read_table(path: Path) -> Table:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"the file is over the limit of {MAX_BYTES // 10**6} MB.")
+    with reading("table", path):
         return parse_table(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise UserError(f"table={path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except OSError as error:
-        raise UserError(f"table={path} cannot be read: {error.strerror}.") from None
-    except (UserError, csv.Error) as error:
-        raise UserError(f"table={path}: {error}") from None
+
+
+def read_stored(path: Path, escaped: bool) -> Table:
+    """The very table whose `stored_text` is in the file, or whose `text` if it is not `escaped`."""
+
+    def unescaped(cell: str) -> str:
+        return cell[1:] if escaped and cell.startswith("'") and _FORMULA.match(cell) else cell
+
+    try:
+        header, *rows = csv.reader(io.StringIO(path.read_text(encoding="utf-8")))
+        if tuple(header) != _HEADER:
+            raise ValueError("its header is wrong")
+        return Table(tuple((unescaped(a), unescaped(b), unescaped(answer)) for a, b, answer in rows))
+    except (OSError, ValueError, csv.Error) as error:
+        raise DamagedError(f"{path} cannot be read: {error}") from None
 
 
 @lru_cache(maxsize=4)
 def parse_table(text: str) -> Table:
-    rows, columns, width = _find_columns(text)
-    seen: dict[tuple[str, str], tuple[int, str]] = {}
-    for line, cells in rows:
-        a, b, answer = example = [_symbol(cells[i]) if i < len(cells) else "" for i in columns]
-        if not all(example) or any(map(_MISSING.fullmatch, example)):
-            raise UserError(f"line {line} lacks a, b or the answer: {cells}. Complete it or delete it.")
-        if any(cells[width:]):
-            raise UserError(f"line {line} has more cells than the header: {cells}.")
-        first, earlier = seen.setdefault((a, b), (line, answer))
-        if earlier != answer:
-            raise UserError(f"lines {first} and {line} give a={a}, b={b} the answers {earlier} and {answer}.")
-    _refuse_strays(seen)
-    ordered = sorted(seen, key=lambda pair: (_order(pair[0]), _order(pair[1])))
-    table = Table(tuple((a, b, seen[a, b][1]) for a, b in ordered))
-    if len(table.rows) < 2:
+    written, ignored = find_examples(text)
+    symbols.refuse_merges(written)
+    examples = [Example(example.line, *map(symbols.symbol, example.cells)) for example in written]
+    if len({example.cells for example in examples}) < 2:
         raise UserError("it needs at least two examples.")
+    symbols.refuse_placeholders(examples)
+    seen: dict[tuple[str, str], Example] = {}
+    for example in examples:
+        if (first := seen.setdefault((example.a, example.b), example)).answer != example.answer:
+            raise UserError(
+                f"lines {first.line} and {example.line} give a={first.a}, b={first.b} "
+                f"the answers {first.answer} and {example.answer}."
+            )
+    symbols.refuse_strays(examples)
+    ordered = sorted(seen.values(), key=lambda example: (order(example.a), order(example.b)))
+    table = Table(tuple(example.cells for example in ordered), ignored)
     if len(table.answers) > MAX_SYMBOLS:
         raise UserError(f"it has {len(table.answers)} symbols; the limit is {MAX_SYMBOLS}.")
     return table
-
-
-def _find_columns(text: str) -> tuple[list[Row], list[int], int]:
-    """The data lines, where a, b and the answer stand in them, and how many cells they may have."""
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        rows = [(line, cells) for line, cells in rows if any(cells)]
-        if rows and len(rows[0][1]) == 3 and all(map(_NUMBER.fullmatch, rows[0][1])):
-            return rows, [0, 1, 2], 3
-        for at, (line, header) in enumerate(rows[:20]):
-            names = [cell.lower() for cell in header]
-            if "a" not in names or "b" not in names:
-                continue
-            operands = [names.index("a"), names.index("b")]
-            others = [i for i, name in enumerate(names) if name and i not in operands]
-            others = [i for i in others if names[i] == "answer"] or others
-            if len(others) != 1:
-                raise UserError(f"the header on line {line} must name a, b and answer, not {header}.")
-            symbols = {cell for _, cells in rows[at + 1 :] if cells != header for cell in cells}
-            if symbols.issuperset(header):
-                raise UserError(f"line {line} could be a header or an example. Begin with a,b,answer.")
-            return [row for row in rows[at + 1 :] if row[1] != header], operands + others, len(header)
-    raise UserError("it needs the header line a,b,answer.")
-
-
-def _refuse_strays(seen: dict[tuple[str, str], tuple[int, str]]) -> None:
-    """Text that stands on one line of a dense table is a typo, a unit or a total, not a symbol of its own."""
-    lines = Counter(symbol for pair, (_, answer) in seen.items() for symbol in {*pair, answer})
-    if not lines or statistics.median(lines[symbol] for symbol in lines.elements()) < 8:
-        return
-    for pair, (line, answer) in seen.items():
-        for symbol in (*pair, answer):
-            if lines[symbol] == 1 and not _WHOLE.fullmatch(symbol):
-                raise UserError(f"line {line} has {symbol!r}, which no other line has. Correct it or delete it.")
-
-
-def _symbol(cell: str) -> str:
-    """Whole numbers in any spelling become one, and so do the Unicode forms of a text."""
-    cell = unicodedata.normalize("NFKC", cell)
-    if (
-        _NUMBER.fullmatch(number := cell.replace("−", "-"))
-        and (value := Fraction(number.replace(",", "."))).denominator == 1
-    ):
-        return str(value)
-    return cell
-
-
-def _order(symbol: str) -> tuple[bool, int, str]:
-    whole = _WHOLE.fullmatch(symbol)
-    return (not whole, int(whole[1]) if whole else 0, symbol)
