@@ -1,33 +1,36 @@
 """The report's figures and tables as one W&B run."""
 
 import io
+import secrets
 
 from PIL import Image
 
-from grokking.config import Node
+from grokking.errors import UserError
 from grokking.multirun.report.build import Report
-from grokking.multirun.tracking.feed import LEAN, choose_mode, logged_settings, upload_command
+from grokking.multirun.tracking.channel import brief
+from grokking.multirun.tracking.wandb_channel import last_logged
+from grokking.multirun.tracking.wandb_client import Client, choose_mode, upload_hint
 
 
 def upload(report: Report) -> str:
     """Joins the project and group of the sweep's runs. Returns where it went. Call it after `report.write`."""
+    settings = last_logged(report.out)
+    if (mode := choose_mode(settings.pop("mode"))) == "disabled":
+        raise UserError("--wandb has no effect while W&B is disabled. Unset WANDB_MODE, or run `wandb enabled`.")
     import wandb
 
-    settings = logged_settings(report.out)
-    mode = choose_mode(settings.pop("mode"))
-    options: Node = {"name": "report", "job_type": "report", "dir": report.out, "mode": mode, "reinit": "create_new"}
-    with wandb.init(**settings, **options, settings=wandb.Settings(**LEAN)) as run:
-        tables = {"overview": report.overview, "verdicts": report.verdicts()}
-        tables |= {figure.name: figure.table for figure in report.figures if figure.table is not None}
-        content: dict[str, object] = {name: wandb.Table(dataframe=table.astype(str)) for name, table in tables.items()}
-        for figure in report.figures:
-            if figure.plots:
-                content[figure.name] = wandb.Image(
-                    Image.open(io.BytesIO(report.images[figure.name])), caption=figure.title
-                )
-        run.log(content)
-        return (
-            f"Uploaded: {run.url}"
-            if mode == "online"
-            else f"W&B logged offline. To upload: {upload_command(report.out)}"
-        )
+    tables = {"overview": report.overview, "verdicts": report.verdicts()}
+    tables |= {figure.name: figure.table for figure in report.figures if figure.table is not None}
+    content: dict[str, object] = {name: wandb.Table(dataframe=table.astype(str)) for name, table in tables.items()}
+    for figure in report.figures:
+        if figure.plots:
+            content[figure.name] = wandb.Image(Image.open(io.BytesIO(report.images[figure.name])), caption=figure.title)
+    client, run_id = Client(print), secrets.token_hex(6)
+    settings |= {"run_group": settings.pop("group"), "run_name": "report", "run_job_type": "report"}
+    run = client.start(mode, {}, run_id, run_id, root_dir=str(report.out), **settings)
+    run.log(content)
+    try:
+        client.finish(run)
+    except (TimeoutError, ConnectionError) as error:
+        raise UserError(f"The report is written, but did not reach W&B: {brief(error)}.") from None
+    return str(upload_hint(report.out)) if run.offline else f"Uploaded: {run.url}"

@@ -1,217 +1,231 @@
-"""Copies runs from their folders to W&B, in a thread of the launcher, so that training never waits for it."""
+"""Copies runs from their folders to their loggers, in threads of the launcher, so that training never waits."""
 
-import json
-import os
-import secrets
-import shlex
-import shutil
+import contextlib
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from filelock import FileLock
+from filelock import BaseFileLock, Timeout
+from lightning.fabric.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities import rank_zero_only
 
-from grokking.config import Node
+from grokking.config import targets
+from grokking.config.values import unknown_key
+from grokking.errors import UserError
 from grokking.multirun.execution.scheduler import Scheduler
 from grokking.multirun.planning.jobs import Job
-from grokking.storage.events import EVENTS, Record
-from grokking.storage.folder import FINISHED, Summary, write_atomically
-from grokking.storage.results import flatten
+from grokking.multirun.tracking.channel import Channel, FileChannel, Note, Stream, brief, hyperparameters
+from grokking.multirun.tracking.wandb_channel import SHORT_KEYS, WandbChannel
+from grokking.storage.events import Record
+from grokking.storage.folder import FINISHED, Summary
 
-# W&B asks for at most 1,000 calls and 100,000 values a minute in a project.
-CALLS_PER_MINUTE, VALUES_PER_MINUTE = 800, 80_000
-OPEN_RUNS = 16  # Each holds file descriptors. The others are sent when they end.
-ROWS_ONLINE = 200  # For a whole run that is sent at once. The folder keeps every record.
-PATIENCE_SECONDS = 15
-LEAN: dict[str, Any] = {
-    "silent": True,
-    "console": "off",
-    "disable_git": True,
-    "symlink": False,
-    "x_disable_stats": True,
-    "x_disable_meta": True,
-    "x_disable_machine_info": True,
-    "x_save_requirements": False,
-    "init_timeout": PATIENCE_SECONDS,
-    "finish_timeout": PATIENCE_SECONDS,
-}
-
-
-def choose_mode(asked: str) -> str:
-    """Never prompts, and never touches the network."""
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    import wandb
-
-    mode = os.environ.get("WANDB_MODE", "auto") if asked == "auto" else asked
-    if mode in ("offline", "dryrun", "disabled"):
-        return "disabled" if mode == "disabled" else "offline"
-    os.environ.setdefault("WANDB_SILENT", "true")
-    return "online" if wandb.login(prompt=False, verify=False) else "offline"
-
-
-def upload_command(out: Path) -> str | None:
-    if any((out / "wandb").glob("offline-run-*")):
-        return f"wandb sync {shlex.quote(str(out / 'wandb'))}/offline-run-*"
-    return None
-
-
-def logged_settings(out: Path) -> Node:
-    """The project, entity, group and mode of the run that was last logged from `out`."""
-    notes = sorted((out / "wandb" / "logged").glob("*.json"), key=lambda path: path.stat().st_mtime)
-    return dict(json.loads(notes[-1].read_bytes())["settings"]) if notes else {"project": "grokking", "mode": "auto"}
-
-
-def thin(records: list[Record], most: int, keep: set[int]) -> list[Record]:
-    """Evenly spaced records, with the last and those at the steps in `keep`."""
-    stride = max(1, -(-len(records) // most))
-    return [r for i, r in enumerate(records) if (len(records) - 1 - i) % stride == 0 or r["step"] in keep]
-
-
-@dataclass
-class _Open:
-    run: Any
-    note: Node
-    last_step: int
+LIVE_RUNS = 16  # Each holds file descriptors. The others are sent when they end.
+LIVE_SECONDS = 5.0
+PATIENCE_SECONDS = 75.0  # For one run, at the end of a command.
+_KINDS = {WandbLogger: WandbChannel, CSVLogger: FileChannel, TensorBoardLogger: FileChannel}
 
 
 def check(jobs: list[Job]) -> None:
     """Refuse loggers that cannot work, before anything is written."""
+    for channel in _channels(jobs):
+        channel.check()
 
 
 class Feed:
-    """Offline, a run is written whole when it ends. Online, it is followed as it trains."""
+    """Each selected logger has a thread, so that one which fails or stalls holds up no other."""
 
-    def __init__(self, jobs: list[Job], scheduler: Scheduler, group: str, say: Callable[[str], None]) -> None:
-        self.scheduler, self.say, self.settings = scheduler, say, jobs[0].config.logger or {}
-        self.out, self.group, self.mode = (
-            jobs[0].folder.path.parent,
-            self.settings.get("group") or group,
-            "offline",
-        )
-        self.open: dict[Job, _Open] = {}
-        self.sent, self.free_at, self.heard_at = 0, 0.0, time.monotonic()
-        self.closing, self.abandoned = threading.Event(), False
-        self.thread = threading.Thread(target=self._follow, daemon=True)
-        if self.settings:
-            self.thread.start()
+    def __init__(self, jobs: list[Job], scheduler: Scheduler, sweep_name: str, say: Callable[[str], None]) -> None:
+        self.feeders = [_Feeder(channel, scheduler, sweep_name, say) for channel in _channels(jobs)]
+        for feeder in self.feeders:
+            feeder.start()
 
     def close(self, wait: bool = True) -> None:
-        """Send what is left, for as long as W&B answers."""
-        self.abandoned = not wait
-        self.closing.set()
-        while self.thread.is_alive() and time.monotonic() - self.heard_at < (3 * PATIENCE_SECONDS if wait else 2):
-            self.thread.join(0.2)
-        if self.thread.is_alive() and wait:
-            self.say("W&B does not answer. The runs are safe, and the same command sends them again.")
-        self.abandoned = True
-        if wait and self.settings and self.mode == "offline" and (command := upload_command(self.out)):
-            self.say(f"W&B logged offline. To upload: {command}")
+        """Send what is left, for as long as the loggers answer. Without `wait`, only close what is open."""
+        for feeder in self.feeders:
+            feeder.abandoned, feeder.heard_at = not wait, time.monotonic()
+            feeder.closing.set()
+        for feeder in self.feeders:
+            while feeder.is_alive() and time.monotonic() - feeder.heard_at < (PATIENCE_SECONDS if wait else 2):
+                feeder.join(0.2)
+            feeder.abandoned = True
+            if wait:
+                feeder.report()
 
-    def _follow(self) -> None:
+
+def _channels(jobs: list[Job]) -> list[Channel]:
+    users = defaultdict(list)
+    for job in jobs:
+        keys = job.config.logger or {}
+        nodes = {name: node for name, node in keys.items() if isinstance(node, dict)}
+        for name, node in nodes.items():
+            if not isinstance(node.get("_target_"), str):
+                raise UserError(f"logger.{name} has no _target_. Is it selected, as in logger={name}?")
+            users[name, node["_target_"]].append(job)
+        for key in keys.keys() - nodes.keys():
+            if key not in SHORT_KEYS and keys[key] is not None:
+                raise unknown_key(f"logger.{key}", [f"logger.{known}" for known in (*nodes, *SHORT_KEYS)])
+            if keys[key] is not None and WandbChannel not in (_kind(node["_target_"]) for node in nodes.values()):
+                raise UserError(f"logger.{key} has no effect without logger=wandb.")
+    return [_kind(target)(name, its_jobs) for (name, target), its_jobs in users.items()]
+
+
+def _kind(target: str) -> type[Channel]:
+    bases = getattr(targets.locate(target), "__mro__", ())
+    return next((kind for base, kind in _KINDS.items() if base in bases), Channel)
+
+
+class _Open(NamedTuple):
+    stream: Stream
+    begun: str
+    lock: BaseFileLock
+
+
+class _Feeder(threading.Thread):
+    def __init__(self, channel: Channel, scheduler: Scheduler, sweep_name: str, say: Callable[[str], None]) -> None:
+        super().__init__(daemon=True)
+        self.channel, self.scheduler, self.sweep_name, self.say = channel, scheduler, sweep_name, say
+        self.jobs: set[Job] = set()
+        self.open: dict[Job, _Open] = {}
+        self.unsent: set[Job] = set()
+        self.closing, self.abandoned, self.heard_at = threading.Event(), False, time.monotonic()
+
+    def run(self) -> None:
+        # Loggers fall silent where the environment gives this process another rank.
+        rank_zero_only.rank = 0  # type: ignore[attr-defined]
         try:
-            self.mode = choose_mode(self.settings["mode"])
-            while self.mode != "disabled" and not self.abandoned:
-                last = self.closing.is_set()
-                self._pass()
-                if last:
-                    break
-                self.closing.wait(5 if self.mode == "online" else 0.5)
+            self.channel.connect(self.sweep_name, self.say)
         except Exception as error:
-            self.say(f"W&B logging stopped, and training is unaffected: {error}")
-        finally:
-            for followed in self.open.values():
-                followed.run.finish(exit_code=1)
+            self.say(f"The logger {self.channel.name} cannot start, and training is unaffected: {brief(error)}.")
+            return
+        self.jobs = set(self.channel.jobs)
+        seen, due = 0, time.monotonic() + min(1, LIVE_SECONDS)
+        while not self.abandoned:
+            last, ended = self.closing.is_set(), self.scheduler.finished[seen:]
+            seen += len(ended)
+            self._each(self._finish, [job for job in ended if job in self.jobs])
+            if last:
+                break
+            if time.monotonic() >= due:
+                self._follow()
+                due = time.monotonic() + LIVE_SECONDS
+            self.closing.wait(min(0.5, LIVE_SECONDS))
+        self._each(self._end, list(self.open))
 
-    def _pass(self) -> None:
+    def report(self) -> None:
+        name, count = self.channel.name, len(self.unsent)
+        if self.is_alive():
+            self.say(f"The logger {name} does not answer. The runs are safe, and the same command sends the rest.")
+        elif count:
+            runs = "1 run has" if count == 1 else f"{count:,} runs have"
+            self.say(f"{runs} not fully reached the logger {name}. The same command sends the rest.")
+        if hint := self.channel.hint():
+            self.say(hint)
+
+    def _each(self, act: Callable[[Job], None], jobs: list[Job]) -> None:
+        """As many at a time as the channel allows."""
+        queue = iter(jobs)
+
+        def work() -> None:
+            for job in queue:
+                with self._guarding(job):
+                    act(job)
+
+        others = [threading.Thread(target=work, daemon=True) for _ in jobs[1 : self.channel.width]]
+        for thread in others:
+            thread.start()
+        work()
+        for thread in others:
+            thread.join()
+
+    @contextlib.contextmanager
+    def _guarding(self, job: Job) -> Iterator[None]:
+        """A failure ends this run's logger, and nothing else."""
         try:
-            self._send()
-        except Exception as error:
-            if self.mode != "online":
-                raise
-            self.say(f"W&B cannot be reached, so logging goes on offline: {str(error).splitlines()[0]}")
-            self.mode, self.open = "offline", {}
-            self._send()
-
-    def _send(self) -> None:
-        while self.sent < len(self.scheduler.finished) and not self.abandoned:
-            self._finish(self.scheduler.finished[self.sent])
-            self.sent += 1
-        if self.mode == "online" and not self.closing.is_set():
-            for job in list(self.scheduler.active):
-                if job not in self.open and len(self.open) < OPEN_RUNS and job.folder.in_use():
-                    summary = job.folder.summary()
-                    if summary and summary["status"] == "interrupted":
-                        self.open[job] = self._begin(job, summary)
-                if job in self.open:
-                    self._log(self.open[job], job.folder.records(), most=4, keep=set())
+            yield
+        except (Exception, SystemExit) as error:
+            if not self.unsent:
+                self.say(f"The logger {self.channel.name} failed, and training is unaffected: {brief(error)}.")
+            self.unsent.add(job)
+            with contextlib.suppress(Exception, SystemExit):
+                self._close(job)
         self.heard_at = time.monotonic()
 
+    def _follow(self) -> None:
+        self._each(self._update, list(self.open))
+        for job in self.jobs.intersection(list(self.scheduler.active)).difference(self.open, self.unsent):
+            if len(self.open) >= LIVE_RUNS or self.closing.is_set():
+                break
+            with self._guarding(job), contextlib.suppress(Timeout):
+                summary = self.channel.is_live(job) and job.folder.in_use() and job.folder.summary()
+                if summary and _is_training(summary):
+                    self._begin(job, summary, patience=0)
+                    self._update(job)
+
     def _finish(self, job: Job) -> None:
-        summary, self.heard_at = job.folder.summary(), time.monotonic()
-        if not summary or summary["status"] not in FINISHED:
+        if self.abandoned:
             return
-        # Two commands on one folder must not both log a run.
-        with FileLock(self._note_path(job).with_suffix(".lock")):
-            if job not in self.open and self._note(job, summary)["steps"] == summary["steps"]:
-                return
-            followed, records = self.open.pop(job, None) or self._begin(job, summary), job.folder.records()
-            most = ROWS_ONLINE if self.mode == "online" else len(records)
-            self._log(followed, records, most, keep={0, *(summary[event] for event in EVENTS)})
-            followed.run.summary.update({key: summary[key] for key in ("status", "steps", *EVENTS)})
-            followed.run.finish()
-            write_atomically(
-                self._note_path(job), json.dumps(followed.note | {"steps": summary["steps"]}), durable=False
-            )
+        if job in self.open:
+            self._end(job)
+        summary = job.folder.summary()
+        if summary and summary["status"] in FINISHED and self._begin(job, summary, PATIENCE_SECONDS / 2):
+            self._end(job, summary)
+        self.unsent.discard(job)
 
-    def _note_path(self, job: Job) -> Path:
-        return self.out / "wandb" / "logged" / f"{job.name}.json"
+    def _begin(self, job: Job, summary: Summary, patience: float) -> bool:
+        """Open the run's logger, unless it has the whole run."""
 
-    def _note(self, job: Job, summary: Summary) -> Node:
-        """The run's W&B id, and how far it has been logged. The id is random: a deleted one cannot be reused."""
-        made_from = [summary["begun"], self.settings["project"], self.settings["entity"]]
+        def has(note: Note) -> bool:
+            return summary["status"] in FINISHED and self.channel.has(job, note, summary)
+
+        if has(note := self.channel.note(job, summary)):
+            return False
+        (lock := note.lock()).acquire(timeout=patience)
         try:
-            note = json.loads(self._note_path(job).read_bytes())
-            if note["made_from"] == made_from and note["id"].isalnum():
-                return dict(note)
-        except (OSError, ValueError, KeyError):
-            pass
-        return {"id": secrets.token_hex(6), "made_from": made_from, "steps": None, "begun": False}
+            if not has(note := self.channel.note(job, summary)):
+                config = hyperparameters(job, summary)
+                self.open[job] = _Open(self.channel.open(job, note, config), summary["begun"], lock)
+                self.open[job].stream.describe(config)
+        finally:
+            if job not in self.open:
+                lock.release()
+        return job in self.open
 
-    def _begin(self, job: Job, summary: Summary) -> _Open:
-        import wandb
+    def _update(self, job: Job) -> None:
+        summary = job.folder.summary()
+        if not (summary and _is_training(summary) and job in self.scheduler.active):
+            self._end(job)
+        elif (records := self._records(job)) is None:
+            self._close(job)
+        else:
+            self.open[job].stream.send(records[:-1])  # The newest may prove to be the last, which has the events.
 
-        note = self._note(job, summary)
-        if note["begun"] and self.mode == "offline":  # W&B cannot append offline: write it all anew.
-            for piece in (self.out / "wandb").glob(f"offline-run-*-{note['id']}"):
-                shutil.rmtree(piece)
-        note |= {"begun": True, "steps": None, "settings": self.settings | {"group": self.group}}
-        self._note_path(job).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._note_path(job), json.dumps(note), durable=False)
-        online: Any = self.mode == "online"
-        run = wandb.init(
-            project=self.settings["project"],
-            entity=self.settings["entity"],
-            group=self.group,
-            name=job.name,
-            id=note["id"],
-            resume="allow" if online else None,
-            dir=self.out,
-            mode="online" if online else "offline",
-            reinit="create_new",
-            config=summary["config"] | {"setting": job.setting, "interventions": flatten(job.config)["intervention"]},
-            settings=wandb.Settings(**LEAN),
-        )
-        run.define_metric("step")
-        run.define_metric("*", step_metric="step")
-        return _Open(run, note, run.step - 1 if online else -1)
+    def _end(self, job: Job, summary: Summary | None = None) -> None:
+        summary, records = summary or job.folder.summary(), self._records(job)
+        if summary is None or records is None or summary["begun"] != self.open[job].begun:
+            self._close(job)
+        elif summary["status"] in FINISHED:
+            self.open[job].stream.send_last(records, summary)
+            self._close(job, summary["steps"])
+        else:
+            self.open[job].stream.send(records)
+            self._close(job)
 
-    def _log(self, followed: _Open, records: list[Record], most: int, keep: set[int]) -> None:
-        for record in thin([r for r in records if r["step"] > followed.last_step], most, keep):
-            if self.mode == "online":
-                time.sleep(max(0, self.free_at - time.monotonic()))
-                self.free_at = time.monotonic() + 60 * max(1 / CALLS_PER_MINUTE, len(record) / VALUES_PER_MINUTE)
-            followed.last_step, self.heard_at = int(record["step"]), time.monotonic()
-            followed.run.log(record | {"step": followed.last_step}, step=followed.last_step, commit=True)
+    def _records(self, job: Job) -> list[Record] | None:
+        """None if the folder now holds another run."""
+        records = job.folder.records()
+        return records if (job.folder.summary() or {}).get("begun") == self.open[job].begun else None
+
+    def _close(self, job: Job, steps: int | None = None) -> None:
+        """Finalise the run's logger. With `steps`, it has been sent the whole of a finished run."""
+        if opened := self.open.pop(job, None):
+            try:
+                opened.stream.close(steps)
+            finally:
+                opened.lock.release()
+
+
+def _is_training(summary: Summary) -> bool:
+    return summary["status"] not in (*FINISHED, "failed")

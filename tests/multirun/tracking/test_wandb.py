@@ -1,23 +1,19 @@
 import json
-import threading
-import time
-from unittest import mock
 
 import pytest
-import wandb
 
+import wandb
 from grokking import dashboard, report
 from grokking.errors import UserError
-from grokking.multirun.tracking import feed
+from grokking.multirun.tracking import feed, wandb_client
+from grokking.multirun.tracking.wandb_channel import last_logged
 from grokking.multirun.tracking.workspace import build_workspace
 from helpers import CHEAP_DEFECT
 from wandb_files import logged
 
 
-def test_each_job_is_one_run_with_its_own_config_history_and_events(train, tmp_path, capsys, monkeypatch):
-    monkeypatch.delenv("WANDB_MODE")
-    monkeypatch.delenv("WANDB_API_KEY", raising=False)
-    monkeypatch.setenv("NETRC", str(tmp_path / "no-netrc"))
+def test_each_job_is_one_run_with_its_own_config_history_and_events(train, server, tmp_path, capsys, monkeypatch):
+    monkeypatch.delenv("WANDB_API_KEY")
     results = train("logger=wandb", "seed=0,1", "probe=[defect]", *CHEAP_DEFECT, "grok_acc=1e-9", out="my runs")
     assert f"wandb sync '{tmp_path}/my runs/wandb'/offline-run-*" in capsys.readouterr().out
     runs = logged(tmp_path / "my runs")
@@ -42,46 +38,62 @@ def test_a_run_is_logged_once_however_it_is_repeated_or_continued(train, tmp_pat
     assert [row["step"] for row in run["history"]] == [0, 10, 20, 30, 40]
 
 
-@pytest.fixture
-def online(monkeypatch):
-    """Stands in for the server: nothing here touches the network."""
-    monkeypatch.setattr(feed, "choose_mode", lambda asked: "online")
-    real = wandb.init
-
-    def serve(behaviour):
-        monkeypatch.setattr(wandb, "init", lambda **kw: behaviour() if kw["mode"] == "online" else real(**kw))
-
-    return serve
-
-
-def test_an_unreachable_server_falls_back_to_offline(train, online, tmp_path, capsys):
-    online(mock.Mock(side_effect=wandb.errors.CommError("timed out")))
-    assert train("logger=wandb", "seed=0,1").runs.steps.tolist() == [20, 20]
-    assert "goes on offline" in capsys.readouterr().out
-    assert [len(run["history"]) for run in logged(tmp_path / "runs")] == [3, 3]
-
-
-def test_a_server_that_hangs_does_not_hold_up_training(train, online, monkeypatch, capsys):
-    released = threading.Event()
-    online(lambda: released.wait() and mock.MagicMock(step=0))
-    monkeypatch.setattr(feed, "PATIENCE_SECONDS", 0.1)
-    assert train("logger=wandb", "seed=0,1").runs.steps.tolist() == [20, 20]
-    assert "does not answer" in capsys.readouterr().out
-    released.set()
+def test_the_environment_counts_unless_an_option_is_given(runs, monkeypatch):
+    given = {"PROJECT": "lab", "ENTITY": "us", "RUN_GROUP": "g", "NAME": "n", "TAGS": "a,b", "NOTES": "why"}
+    for name, value in given.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    plain = runs.job(note="mine")
+    own = {"project": 7, "entity": "me", "group": "h", "name": "m", "tags": "c", "notes": "=how"}
+    runs.send(runs.store(plain), runs.store(runs.job(plain.config.logger | own, seed=1)))
+    found = sorted(logged(runs.out), key=lambda run: run["config"]["seed"])
+    assert found[0]["config"]["note"] == "mine"
+    assert [(r.project, r.entity, r.run_group, r.display_name, r.tags, r.notes) for r in (f["run"] for f in found)] == [
+        ("lab", "us", "g", "n", ["a", "b"], "why"),
+        ("7", "me", "h", "m", ["c"], "=how"),
+    ]
+    monkeypatch.setenv("WANDB_PROJECT", "a/b")
+    with pytest.raises(UserError, match="WANDB_PROJECT=a/b"):
+        feed.check([plain])
 
 
-def test_online_logging_resumes_without_duplicates_and_keeps_to_the_rate(train, online, monkeypatch):
-    run, times = mock.MagicMock(step=11), []
-    run.log.side_effect = lambda *_, **__: times.append(time.monotonic())
-    online(lambda: run)
-    train("logger=wandb", "steps=50")
-    assert [call.kwargs["step"] for call in run.log.call_args_list] == [20, 30, 40, 50]
-    assert times[-1] - times[0] >= 3 * 60 / 1000
+@pytest.mark.parametrize("sweep", ["", "sweep1"])
+def test_a_given_id_goes_to_one_run_only(runs, monkeypatch, sweep):
+    monkeypatch.setenv("WANDB_RUN_ID", "trial1")
+    if sweep:
+        monkeypatch.setenv("WANDB_SWEEP_ID", sweep)
+    baseline, first, second, later = (runs.store(runs.job(seed=seed)) for seed in range(4))
+    first.needs["project"] = baseline
+    assert f"Only {first.name} is logged as" in runs.send(baseline, first, second)
+    assert "belongs to an earlier run" in runs.send(later)
+    found = {run["run"].run_id: (run["config"]["seed"], run["run"].sweep_id) for run in logged(runs.out)}
+    assert found.pop("trial1") == (1, sweep) and sorted(found.values()) == [(0, ""), (2, ""), (3, "")]
 
 
-def test_thinning_keeps_the_events_and_the_last_record():
-    kept = feed.thin([{"step": step} for step in range(1000)], 100, {0, 123})
-    assert len(kept) == 102 and {0, 123, 999} <= {record["step"] for record in kept}
+def test_nothing_is_written_while_wandb_is_disabled(runs, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    assert runs.send(runs.store(runs.job())) == "" and not (runs.out / "wandb").exists()
+
+
+def test_a_run_of_the_users_own_is_left_alone(runs, tmp_path):
+    with wandb.init(dir=tmp_path, settings=wandb_client._LEAN | {"reinit": "default"}) as own:
+        runs.send(runs.store(runs.job()))
+        assert wandb.run is own
+    assert [len(run["history"]) for run in (*logged(tmp_path), *logged(runs.out))] == [0, 3]
+
+
+def test_the_notes_of_format_1_count_even_if_the_folder_was_renamed(runs):
+    job = runs.store(runs.job())
+    settings = {"project": "grokking", "entity": None, "group": "old", "mode": "auto"}
+    note = {"id": "abc123", "made_from": ["first 0", "grokking", None], "steps": 20, "begun": True}
+    (piece := runs.out / "wandb" / "offline-run-20260101_000000-abc123").mkdir(parents=True)
+    (piece / "run-abc123.wandb").touch()
+    (runs.out / "wandb" / "logged").mkdir()
+    (runs.out / "wandb" / "logged" / "former-name.json").write_text(json.dumps(note | {"settings": settings}))
+    assert "wandb sync" in runs.send(job)
+    assert list(runs.out.glob("wandb/offline-run-*")) == [piece] and last_logged(runs.out) == settings
+    runs.send(runs.store(job, steps=30))
+    (run,) = logged(runs.out)
+    assert (run["run"].run_id, run["run"].run_group, len(run["history"])) == ("abc123", "old", 4)
 
 
 def test_the_report_is_logged_as_a_run_of_the_sweep(train, tmp_path):
