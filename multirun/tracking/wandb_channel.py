@@ -140,8 +140,7 @@ class WandbChannel(Channel):
     def __init__(self, name: str, jobs: list[Job]) -> None:
         super().__init__(name, jobs)
         self.sweep, self.given_id = os.environ.get("WANDB_SWEEP_ID"), os.environ.get("WANDB_RUN_ID")
-        needed = {source for job in jobs for source in job.needs.values()}
-        self.asked = [job for job in jobs if job not in needed]
+        self.trial = jobs[-1]  # Baselines come before the jobs that need them.
         self.options = functools.cache(self._read_options)
         self.modes: dict[str, str] = {}
         self.offline_roots: set[Path] = set()
@@ -157,9 +156,9 @@ class WandbChannel(Channel):
         self.modes = {asked: choose_mode(asked) for asked in {self.options(job).mode for job in self.jobs}}
         if self.modes.get("online") == "offline":
             say("logger.mode=online needs `wandb login`, and WANDB_MODE unset. Logging goes on offline.")
-        if self.given_id and len(self.asked) > 1:
+        if self.given_id and len(self.jobs) > 1:
             whose = "the sweep's trial" if self.sweep else "WANDB_RUN_ID"
-            say(f"Only {self.asked[0].name} is logged as {whose}. The other jobs are W&B runs of their own.")
+            say(f"Only {self.trial.name} is logged as {whose}. The other jobs are W&B runs of their own.")
         self.jobs = [job for job in self.jobs if self._mode(job) != "disabled"]
         self.width = 8 if "online" in self.modes.values() else 1
 
@@ -258,7 +257,7 @@ class WandbChannel(Channel):
         return self.options(job).model_dump(include=set(_LABELS), exclude_none=True)
 
     def _given_id(self, job: Job) -> str | None:
-        return self.given_id if job is self.asked[0] else None
+        return self.given_id if job is self.trial else None
 
     def _claim(self, job: Job, note: Note) -> str | None:
         """WANDB_RUN_ID goes to the first run that asks."""

@@ -5,9 +5,9 @@ import pytest
 from wandb_server import Server
 
 import wandb
-from grokking.multirun.planning.jobs import Job
 from grokking.multirun.tracking import feed, wandb_client
 from grokking.storage.events import EVENTS
+from grokking.storage.folder import Folder
 from helpers import config
 
 WANDB = {"wandb": {"_target_": "lightning.pytorch.loggers.WandbLogger"}}
@@ -54,6 +54,14 @@ def toy():
     return config("logger=none")
 
 
+class Job:
+    """All that the loggers need of one."""
+
+    def __init__(self, config, out):
+        self.config, self.name, self.setting = config, f"toy-seed{config.seed}", "toy"
+        self.folder = Folder(out / self.name)
+
+
 class Runs:
     """Run folders that are written without training, and the commands that feed them to loggers."""
 
@@ -61,7 +69,7 @@ class Runs:
         self.base, self.out = base.replace(out=str(out)), out
 
     def job(self, logger=WANDB, seed=0, **keys):
-        return Job(self.base.replace(logger=logger, seed=seed, **keys))
+        return Job(self.base.replace(logger=logger, seed=seed, **keys), self.out)
 
     def store(self, job, steps=20, status="grokked", begun="first", every=10):
         summary = {"status": status, "steps": steps, "begun": f"{begun} {job.config.seed}"}

@@ -61,12 +61,11 @@ def test_a_given_id_goes_to_one_run_only(runs, monkeypatch, sweep):
     monkeypatch.setenv("WANDB_RUN_ID", "trial1")
     if sweep:
         monkeypatch.setenv("WANDB_SWEEP_ID", sweep)
-    baseline, first, second, later = (runs.store(runs.job(seed=seed)) for seed in range(4))
-    first.needs["project"] = baseline
-    assert f"Only {first.name} is logged as" in runs.send(baseline, first, second)
+    *jobs, later = (runs.store(runs.job(seed=seed)) for seed in range(4))
+    assert f"Only {jobs[-1].name} is logged as" in runs.send(*jobs)
     assert "belongs to an earlier run" in runs.send(later)
     found = {run["run"].run_id: (run["config"]["seed"], run["run"].sweep_id) for run in logged(runs.out)}
-    assert found.pop("trial1") == (1, sweep) and sorted(found.values()) == [(0, ""), (2, ""), (3, "")]
+    assert found.pop("trial1") == (2, sweep) and sorted(found.values()) == [(0, ""), (1, ""), (3, "")]
 
 
 def test_nothing_is_written_while_wandb_is_disabled(runs, monkeypatch):
