@@ -1,7 +1,10 @@
 """Send chunks of jobs to Slurm as job arrays, through submitit."""
 
 import contextlib
+import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -15,12 +18,26 @@ from pydantic import Field
 from grokking.config import Count, Positive, StepNumber, Whole
 from grokking.errors import UserError
 from grokking.multirun.execution.pools import Chunk, Pool, Result, RowLimit
+from grokking.multirun.execution.scheduler import is_trained
 from grokking.multirun.execution.work import Outcome, work
 from grokking.multirun.planning import resources
 from grokking.multirun.planning.jobs import Job
 
 _POLL_SECONDS = 15
 _ARRAY_LIMIT = 1000  # Slurm's default MaxArraySize is 1001.
+_CPU_TASK_GB, _GPU_TASK_GB = 8, 32  # A GPU's task holds the snapshots of a whole group.
+_ENDINGS = {
+    "CANCELLED": "was cancelled",
+    "OUT_OF_MEMORY": "ran out of memory (raise hydra.launcher.mem_gb)",
+    "TIMEOUT": "reached its time limit before it could save (raise hydra.launcher.timeout_min)",
+    "NODE_FAIL": "lost its node",
+    "PREEMPTED": "was pre-empted, and Slurm did not requeue it",
+}
+_BLOCKED = re.compile(r"[Hh]eld|Partition(Time|Node)Limit|PartitionConfig|PerJob|NeverSatisfied|Invalid")
+
+
+class _OutOfRequeues(BaseException):
+    """Not an `Exception`, which would pass for a job's fault, and training would go on without that job."""
 
 
 class SlurmTask(submitit.helpers.Checkpointable):
@@ -31,7 +48,20 @@ class SlurmTask(submitit.helpers.Checkpointable):
 
     def __call__(self, chunk: Chunk) -> Outcome:
         sys.path += [entry for entry in self.path if entry not in sys.path]
-        return work(chunk, resources.devices(self.device)[0])
+        requeue: Any = signal.getsignal(number := signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"])
+
+        def requeue_or_stop(*arguments: object) -> None:
+            try:
+                requeue(*arguments)
+            except submitit.core.utils.UncompletedJobError:
+                raise _OutOfRequeues from None
+
+        signal.signal(number, requeue_or_stop)
+        try:
+            return work(chunk, resources.devices(self.device)[0])
+        except _OutOfRequeues:
+            reason = "its task timed out after hydra.launcher.max_requeues requeues. The same command goes on"
+            return _failed(chunk, reason)
 
 
 class ClusterPool(Pool):
@@ -43,14 +73,16 @@ class ClusterPool(Pool):
         partition: str | None,
         account: str | None,
         timeout_min: Count,
-        mem_gb: Positive,
+        mem_gb: Positive | None,
         array_parallelism: Count,
         max_requeues: StepNumber,
         sbatch: dict[str, Any],
     ) -> None:
         super().__init__()
-        if cluster == "slurm" and not shutil.which("sbatch"):
-            raise UserError("hydra/launcher=slurm needs Slurm's sbatch, which is not on the PATH.")
+        for program in ("sbatch", "squeue") if cluster == "slurm" else ():
+            if not shutil.which(program):
+                raise UserError(f"hydra/launcher=slurm needs Slurm's {program}, which is not on the PATH.")
+        mem_gb = mem_gb or (_GPU_TASK_GB if gpus else _CPU_TASK_GB)
         self.cluster, self.rows, self.gpus, self.max_requeues = cluster, rows, gpus, max_requeues
         self.parallelism, self.task_bytes = array_parallelism, mem_gb * 1e9
         self.parameters: dict[str, Any] = {"name": "grokking", "timeout_min": timeout_min}
@@ -65,6 +97,7 @@ class ClusterPool(Pool):
                 "slurm_additional_parameters": {"requeue": True} | sbatch,
             }
         self.submitted: list[tuple[Chunk, submitit.Job[Outcome]]] = []
+        self.where = [f"--clusters={sbatch['clusters']}"] if "clusters" in sbatch else []
         self.absences: Counter[str] = Counter()
         self.listed_at = 0.0
 
@@ -87,15 +120,12 @@ class ClusterPool(Pool):
         for chunk, task in list(self.submitted):
             if task.paths.result_pickle.exists() or self._is_gone(task):
                 self.submitted.remove((chunk, task))
-                try:
-                    yield chunk, task.result()
-                except (submitit.core.utils.FailedJobError, submitit.core.utils.UncompletedJobError):
-                    yield chunk, f"task {task.job_id} ended without a result; see {task.paths.stderr}"
+                yield chunk, self._outcome(chunk, task)
 
     def _submit_array(self) -> None:
         most = _ARRAY_LIMIT if self.cluster == "slurm" else len(self.devices)
         chunks, self.queue = self.queue[:most], self.queue[most:]
-        requeues = {f"{self.cluster}_max_num_timeout": self.max_requeues + 1}
+        requeues = {f"{self.cluster}_max_num_timeout": self.max_requeues}
         executor = submitit.AutoExecutor(self.logs, cluster=self.cluster, **requeues)
         executor.update_parameters(**{key: value for key, value in self.parameters.items() if value is not None})
         try:
@@ -104,21 +134,54 @@ class ClusterPool(Pool):
             raise UserError(f"Slurm refused the job array: {str(error).strip()}") from None
         self.submitted += zip(chunks, tasks, strict=True)
 
+    def _outcome(self, chunk: Chunk, task: submitit.Job[Outcome]) -> Outcome | str:
+        """Only a task that one of its jobs may have brought down is tried again, in halves."""
+        if task.paths.result_pickle.exists():
+            error = task.exception()
+            outcome = None if error else task.result()
+            task.paths.result_pickle.unlink()  # Job ids come round again.
+            if outcome:
+                return outcome
+            cause = str(error).rpartition("\n-----")[0].strip().rpartition("\n")[2]
+            return _failed(chunk, f"task {task.job_id} raised {cause}; see {task.paths.stderr}")
+        state = "FAILED" if self.cluster == "local" else self._squeue("%T", "--states=all", f"--jobs={task.job_id}")
+        state = (state or "").strip().rpartition("\n")[2]
+        reason = f"task {task.job_id} {_ENDINGS.get(state, 'ended without a result')}; see {task.paths.stderr}"
+        return reason if len(chunk) > 1 and state in ("FAILED", "OUT_OF_MEMORY") else _failed(chunk, reason)
+
     def _is_gone(self, task: submitit.Job[Outcome]) -> bool:
         if self.cluster == "local":
             return task.done()
-        # submitit asks sacct, which knows nothing on a cluster without accounting.
+        # submitit asks sacct, and would wait for ever on a cluster without accounting.
         if time.monotonic() - self.listed_at > _POLL_SECONDS:
+            self._count_absences()
             self.listed_at = time.monotonic()
-            listing = subprocess.run(["squeue", "--me", "--array", "-h", "-o", "%i"], capture_output=True, text=True)
-            if listing.returncode == 0:
-                queued = set(listing.stdout.split())
-                for _, other in self.submitted:
-                    self.absences[other.job_id] = 0 if other.job_id in queued else self.absences[other.job_id] + 1
         return self.absences[task.job_id] >= 2  # A shared disk may show the result late.
+
+    def _count_absences(self) -> None:
+        if (listing := self._squeue("%i %r", f"--user={os.getuid()}")) is None:
+            self.say("squeue does not answer. Until it does, a task that dies goes unnoticed.")
+            return
+        reasons = dict(line.strip().partition(" ")[::2] for line in listing.splitlines())
+        for _, task in self.submitted:
+            self.absences[task.job_id] = 0 if task.job_id in reasons else self.absences[task.job_id] + 1
+            if _BLOCKED.search(reason := reasons.get(task.job_id, "")):
+                self.say(f"Slurm will not start some tasks as they are ({reason}). Change them, or press Ctrl-C.")
+
+    def _squeue(self, columns: str, *options: str) -> str | None:
+        command = ["squeue", "--all", "--array", "--noheader", f"--format={columns}", *self.where, *options]
+        try:
+            return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+        except subprocess.SubprocessError:
+            return None
 
     def close(self) -> None:
         """Cancelling sends SIGTERM, on which a task saves."""
         for _, task in self.submitted:
             with contextlib.suppress(OSError):
                 task.cancel(check=False)
+
+
+def _failed(chunk: Chunk, reason: str) -> Outcome:
+    """Jobs that were done before their task ended have not failed."""
+    return Outcome(failed={job.name: reason for job in chunk if job.config.analysis or not is_trained(job)})
