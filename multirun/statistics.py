@@ -1,4 +1,4 @@
-"""Statistics across runs. Each returns its interval, and none drops the runs that never grokked."""
+"""Statistics across runs. The seed is the unit, and runs that did not reach an event stay in the count."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # It loads `stats` on first use, so the closing table does not wait for that.
+from numpy.typing import ArrayLike
 
 from grokking.storage import events
 
@@ -17,32 +18,64 @@ class Estimate(NamedTuple):
     high: float = math.nan
 
     def __format__(self, spec: str) -> str:
-        value, low, high = (format(x, spec) if math.isfinite(x) else "never" if x > 0 else "–" for x in self)
+        value, low, high = (format(x, spec) if math.isfinite(x) else "not reached" if x > 0 else "–" for x in self)
         return value if math.isnan(self.low) else f"{value} [{low}, {high}]"
 
 
 def mean(values: pd.Series, seeds: pd.Series) -> Estimate:
-    """With a 95% t interval over seeds. Runs of one seed share a split and initial weights, so count as one."""
+    """With a 95% t interval over seeds. Runs of one seed share a split and initial weights, so count as one.
+
+    NaN is a value that was not measured, and is skipped. It must not stand for an event that did not come.
+    """
     each = pd.Series(np.asarray(values, dtype=float)).groupby(np.asarray(seeds)).mean().dropna()
     if len(each) < 2:
         return Estimate(float(each.mean()))
-    half = stats.t.ppf(0.975, len(each) - 1) * each.sem()
+    half = scipy.stats.t.ppf(0.975, len(each) - 1) * each.sem()
     return Estimate(float(each.mean()), each.mean() - half, each.mean() + half)
 
 
-def median_step(steps: pd.Series, rng: np.random.Generator | None = None) -> Estimate:
-    """With a 95% bootstrap interval. A run that never reached the event counts as infinitely late."""
-    values = steps.fillna(np.inf).to_numpy(dtype=float)
+def _survival(steps: ArrayLike, censored: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Along the last axis: the steps in order, and Kaplan and Meier's share of runs that is waiting after each."""
+    values = np.asarray(steps, dtype=float)
+    values = np.where(np.isnan(values), np.inf, values)
+    waiting = np.asarray(censored, dtype=bool) | np.isinf(values)
+    order = np.lexsort((waiting, values))
+    hazard = ~np.take_along_axis(waiting, order, -1) / np.arange(values.shape[-1], 0, -1)
+    return np.take_along_axis(values, order, -1), np.cumprod(1 - hazard, axis=-1).round(12)
+
+
+def _medians(steps: ArrayLike, censored: ArrayLike) -> np.ndarray:
+    values, waiting = _survival(steps, censored)
+    lower, upper = (np.min(values, -1, where=past, initial=np.inf) for past in (waiting <= 0.5, waiting < 0.5))
+    return (lower + upper) / 2
+
+
+def median(steps: ArrayLike, censored: ArrayLike = False) -> float:
+    """The median step of an event, by Kaplan and Meier. It is infinite unless over half of the runs get there.
+
+    A `censored` run was stopped at its step, and is only known to be later. NaN is later than any step.
+    """
+    return float(_medians(steps, censored))
+
+
+def share_reached(steps: ArrayLike, censored: ArrayLike = False) -> float:
+    """The share of runs that reach the event within the longest budget. The arguments are those of `median`."""
+    return float(1 - _survival(steps, censored)[1][-1])
+
+
+def median_step(steps: ArrayLike, rng: np.random.Generator | None = None, censored: ArrayLike = False) -> Estimate:
+    """`median`, with a 95% bootstrap interval."""
+    values, flags = np.broadcast_arrays(np.asarray(steps, dtype=float), censored)
     if len(values) < 2:
-        return Estimate(float(np.median(values)))
-    medians = np.median((rng or np.random.default_rng(0)).choice(values, size=(10_000, len(values))), axis=1)
-    low, high = np.quantile(medians, [0.025, 0.975], method="inverted_cdf")
-    return Estimate(float(np.median(values)), float(low), float(high))
+        return Estimate(median(values, flags))
+    drawn = (rng or np.random.default_rng(0)).choice(len(values), size=(10_000, len(values)))
+    low, high = np.quantile(_medians(values[drawn], flags[drawn]), [0.025, 0.975], method="inverted_cdf")
+    return Estimate(median(values, flags), float(low), float(high))
 
 
 def sign_test(leads: pd.Series) -> float:
     """The one-sided p-value of so many positive leads. A run without a lead counts against."""
-    return float(stats.binomtest(int((leads > 0).sum()), len(leads), alternative="greater").pvalue)
+    return float(scipy.stats.binomtest(int((leads > 0).sum()), len(leads), alternative="greater").pvalue)
 
 
 class PowerLaw(NamedTuple):
@@ -59,10 +92,17 @@ def power_law(x: pd.Series, y: pd.Series) -> PowerLaw:
     used, dropped = int(usable.sum()), int((~usable).sum())
     if used < 3 or x[usable].nunique() < 2:
         return PowerLaw(Estimate(math.nan), math.nan, math.nan, math.nan, used, dropped)
-    fit = stats.linregress(np.log(x[usable].astype(float)), np.log(y[usable].astype(float)))
-    half = stats.t.ppf(0.975, used - 2) * fit.stderr
+    fit = scipy.stats.linregress(np.log(x[usable].astype(float)), np.log(y[usable].astype(float)))
+    half = scipy.stats.t.ppf(0.975, used - 2) * fit.stderr
     exponent = Estimate(fit.slope, fit.slope - half, fit.slope + half)
     return PowerLaw(exponent, fit.stderr, fit.rvalue**2, math.exp(fit.intercept), used, dropped)
+
+
+def censored_power_law(x: pd.Series, y: pd.Series, never: pd.Series) -> PowerLaw:
+    """Where `never` is set, y is only a lower bound, which counts if it lies above the law of the other runs."""
+    fit = power_law(x[~never], y[~never])
+    counts = ~never | (y > fit.scale * x**fit.exponent.value)
+    return power_law(x[counts], y[counts])
 
 
 def exponent_over_rates(runs: pd.DataFrame, rng: np.random.Generator, draws: int = 300) -> Estimate:

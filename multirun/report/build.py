@@ -10,7 +10,7 @@ import jinja2
 import pandas as pd
 
 from grokking.errors import UserError
-from grokking.multirun.report import settings
+from grokking.multirun.report import overview
 from grokking.multirun.report.figure import Figure, render
 from grokking.multirun.report.leaderboard import leaderboards
 from grokking.multirun.report.studies import fourier_claims, fourier_figures, geometry_claims, geometry_figures
@@ -50,7 +50,8 @@ class Report:
         if self.results.runs.empty:
             raise UserError(f"There are no runs in {out}.")
         study, runs = Study(self.results, out, overrides), self.results.runs
-        self.overview = settings.overview(runs)
+        self.overview, self.notes = overview.lines(self.results), study.notes()
+        self.caption = overview.caption(self.overview)
         self.sections = [Section("Leaderboards", "", list(leaderboards(study)))]
         for title, (credit, claims, figures) in STUDIES.items():
             self.sections.append(Section(title, credit, [build(study) for build in figures], claims.table(study)))

@@ -1,13 +1,12 @@
 """A picture of what the search for characters found."""
 
-import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from grokking.measures import characters
 from grokking.measures.structure import Structure
-from grokking.storage.folder import write_atomically
+from grokking.multirun.report.plots import save_png
 
 
 def draw(structure: Structure, title: str, path: Path) -> None:
@@ -27,6 +26,4 @@ def draw(structure: Structure, title: str, path: Path) -> None:
         if not role:
             panel.set_title("a row for each real function, from −1 (orange) to 1 (purple)", fontsize=10)
     figure.suptitle(f"{title[:100]}: {'structure' if structure.found else 'no structure'} found", parse_math=False)
-    figure.savefig(image := io.BytesIO(), format="png", dpi=100)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, image.getvalue())
+    save_png(figure, path)

@@ -1,10 +1,8 @@
 """Lay plots out as one figure, in colours that keep their meaning."""
 
-import io
 import itertools
 import math
 import textwrap
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,8 +14,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from grokking.multirun.report.overview import COLOURS
-from grokking.multirun.report.plots import Dots, Heat, Plot, Styles, categories
+from grokking.multirun.report.plots import COLOURS, Dots, Heat, Plot, Style, Styles, categories, encode
 from grokking.multirun.report.settings import short, show
 from grokking.multirun.report.studies.study import PAPER_OPS, MissingRunsError, Study
 
@@ -44,6 +41,8 @@ TITLES = {
     "defect_max": "largest defect",
     "test_acc_add": "test accuracy on add",
     "test_acc_mul": "test accuracy on mul",
+    "update_norm": "norm of the update",
+    "loss_spike": "greatest batch loss",
     "lam": "λ",
     "op": "operation",
 }
@@ -109,7 +108,7 @@ def title_of(column: str) -> str:
 
 def _styles(plots: list[Plot], scales: dict[str, list[float]]) -> dict[str | None, Styles]:
     """`scales` lists every value that a numeric column takes in the whole report."""
-    styles: dict[str | None, Styles] = {None: {None: (_MUTED[0], "o")}}
+    styles: dict[str | None, Styles] = {None: {None: Style(_MUTED[0], "o")}}
     spare = zip(itertools.cycle(_MUTED), itertools.cycle(_MARKERS[:-1]))
     for hue in dict.fromkeys(plot.hue for plot in plots if plot.hue):
         column = pd.concat([drawable(plot)[hue] for plot in plots if plot.hue == hue])
@@ -124,7 +123,7 @@ def _styles(plots: list[Plot], scales: dict[str, list[float]]) -> dict[str | Non
                 style = _OPERATIONS[value], _MARKERS[list(_OPERATIONS).index(value)]
             else:
                 style = next(greys if str(value).startswith(_CONTROLS) else spare)
-            styles[hue][value] = style
+            styles[hue][value] = Style(*style)
     return styles
 
 
@@ -181,11 +180,13 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
         Line2D([], [], color=colour, marker=marker, label=_legend_entry(hue, value))
         for hue, found in styles.items()
         if hue
-        for value, (colour, marker) in found.items()
+        for value, (colour, marker, _) in found.items()
     ]
     if any("never" in plot.data and plot.data["never"].any() for plot in plots if isinstance(plot, Dots)):
         handles.append(
-            Line2D([], [], color="black", marker="x", linestyle="none", label="never: drawn at its last step")
+            Line2D(
+                [], [], color="black", marker="x", linestyle="none", label="not within the steps at which it is drawn"
+            )
         )
     longest = max((len(str(handle.get_label())) for handle in handles), default=0)
     cell = _CELL[0] * (2 if len(panels) == 1 else 1)
@@ -193,8 +194,7 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
     across = max(1, min(len(handles), int(width / (0.07 * longest + 0.7))))
     rows, (left, right, bottom, top) = panels[-1][0] // columns + 1, _MARGINS
     height = rows * _CELL[1] + 0.2 * math.ceil(len(handles) / across) + 0.1
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # A user's label may hold a character that the font lacks.
+    with matplotlib.rc_context(_STYLE):
         canvas = Canvas(figsize=(width, height))
         drawn: list[tuple[Axes, Plot, str]] = []
         for place, plot, data, title in panels:
@@ -210,11 +210,9 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
             _finish(*panel)
         if handles:
             canvas.legend(handles=handles, loc="upper center", ncols=across, frameon=False)
-        canvas.savefig(png := io.BytesIO(), format="png", dpi=100)
-        canvas.savefig(pdf := io.BytesIO(), format="pdf")
-    return png.getvalue(), pdf.getvalue()
+        return encode(canvas, "png"), encode(canvas, "pdf")
 
 
 def _legend_entry(hue: str, value: object) -> str:
     text = show(value) if isinstance(value, str) else f"{title_of(hue)} = {show(value)}"
-    return f" {text[:100]}"  # Matplotlib hides labels that begin with an underscore.
+    return f" {text}"  # Matplotlib hides labels that begin with an underscore.

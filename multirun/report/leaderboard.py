@@ -1,31 +1,44 @@
 """Methods ranked after equal tuning, from the records that `score_seeds` leaves."""
 
+import dataclasses
+import math
 from collections.abc import Iterator
 
 import pandas as pd
 
-from grokking.multirun import statistics
-from grokking.multirun.report import settings
 from grokking.multirun.report.figure import Figure
+from grokking.multirun.report.outcomes import Outcomes, outcome, span
 from grokking.multirun.report.plots import Dots, Lines
-from grokking.multirun.report.studies.study import Study, outcome
+from grokking.multirun.report.studies.study import Study
 
 
 def leaderboards(study: Study) -> Iterator[Figure]:
-    for name, runs in study.scored.items():
+    for name, scored in study.scored.items():
+        if scored.precision.nunique() > 1:
+            scored = scored.assign(method=scored.method + " (" + scored.precision + ")")
+        runs, title = scored[~scored.stale & ~scored.untreated], f"Leaderboard: {name}"
+        left_out = "".join(
+            f" Left out as {reason}: {', '.join(f'{n} of {method}' for method, n in counts.items())}."
+            for reason in ("stale", "untreated")
+            if len(counts := scored.method[scored[reason]].value_counts())
+        )
+        if runs.empty:
+            yield Figure(f"{name}-table", title, left_out, table=scored[["method"]].drop_duplicates())
+            continue
         curves = study.curves(runs, "method")
         runs = runs.assign(top=runs.run.map(curves.groupby("run").test_acc.max()))
-        methods = sorted(runs.groupby("method"), key=lambda m: (settings.median_step(m[1].t95), -m[1].top.mean()))
+        methods = sorted(runs.groupby("method"), key=lambda m: (Outcomes.of(m[1], "t95").median(), -m[1].top.mean()))
         table = pd.DataFrame([_line(method, group) for method, group in methods])
         caption = (
             f"Each method's best setting on the tuning seeds, scored on {runs.seed.nunique()} others with a budget of "
-            f"{runs.budget.max():,} steps. Steps are medians with a 95% bootstrap interval. "
+            f"{span(runs.budget)} steps. Steps are medians with a 95% bootstrap interval; >N is not within N steps. "
+            "A run fell back if its test accuracy went from 95% to under 90%, or ended under grok_acc. "
             "Seconds are those up to 95%, with evaluation and any search: of one core, or a run's share of a GPU."
         )
         if table["on the grid's edge"].any():
             caption += " Warning: where a best setting lies on the edge of its grid, a wider grid may do better."
-        yield Figure(f"{name}-table", f"Leaderboard: {name}", caption, table=table)
-        ranked = outcome(pd.concat([group for _, group in methods]), "t95").rename(columns={"when": "steps to 95%"})
+        yield Figure(f"{name}-table", title, caption + left_out, table=table)
+        ranked = outcome(pd.concat([group for _, group in methods]), "t95", "steps to 95%")
         dots = Dots(ranked, "method", "steps to 95%", log="y")
         yield Figure(name, f"Steps to 95%: {name}", "A dot for each scoring seed, and a dash at the median.", [dots])
         lines = Lines(ranked[["run"]].merge(curves), "step", "test_acc", panel="method", log="x")
@@ -33,15 +46,16 @@ def leaderboards(study: Study) -> Iterator[Figure]:
 
 
 def _line(method: str, runs: pd.DataFrame) -> dict[str, str]:
-    training = runs.seconds - runs.setup_seconds
-    seconds = runs.setup_seconds + training * runs.t95 / runs.steps.clip(lower=1)
+    t95, held = Outcomes.of(runs, "t95"), Outcomes.of(runs, "t_held").median()
+    each = runs.setup_seconds + (runs.seconds - runs.setup_seconds) * t95.when / runs.steps.clip(lower=1)
+    seconds = dataclasses.replace(t95, when=each.to_numpy(dtype=float)).median()
     return {
         "method": method,
-        "steps to 95%": f"{statistics.median_step(runs.t95):,.0f}",
-        "held for 500 steps from": f"{statistics.median_step(runs.t_held).value:,.0f}".replace("inf", "not shown"),
-        "fell back under 90%": f"{runs.t_collapse.count()}/{runs.t95.count()}",
-        "failures": f"{runs.t95.isna().sum()}/{len(runs)}",
-        "seconds": f"{settings.median_step(seconds):.1f}".replace("inf", "–"),
+        "steps to 95%": t95.interval(),
+        "held for 500 steps from": f"{held:,.0f}" if math.isfinite(held) else "not shown",
+        "fell back": f"{runs.fell_back.sum()}/{(runs.t95.notna() | runs.t_stop.notna()).sum()}",
+        "failures": f"{t95.never.sum()}/{len(runs)}",
+        "seconds": f"{seconds:.1f}" if math.isfinite(seconds) else "–",
         "best test accuracy": f"{runs.top.median():.1%}",
         "best setting": runs.best.iloc[0],
         "on the grid's edge": runs.edges.iloc[0],

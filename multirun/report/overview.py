@@ -1,66 +1,121 @@
 """What a sweep shows when it ends: a table and a figure."""
 
-import io
+import textwrap
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from grokking.multirun.report import settings
-from grokking.storage.folder import write_atomically
+from grokking.multirun.report.outcomes import Outcomes, remarks, span, with_falls
+from grokking.multirun.report.plots import COLOURS, Lines, Style, save_png
 from grokking.storage.results import Results
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
-DASHES = ["-", "--", ":"]
+_STYLES = [Style(colour, "o", dash) for dash in ("-", "--", ":") for colour in COLOURS]
+_MOST_SEEDS = 20
+_TERMS = {
+    ">": ">N: not within N steps.",
+    "cut short": "Cut short: its budget ended before another seed's outcome was known, which the medians allow for.",
+    "fell back": "Fell back: test accuracy went from 95% to under 90%, or ended under grok_acc.",
+    "untreated": "Untreated: it ended before an intervention first acted, so it is not counted.",
+    "(stale)": "Stale: trained by other code or data than the setting's current runs.",
+}
+
+
+def lines(results: Results) -> pd.DataFrame:
+    """A line for each setting, as text."""
+    runs = settings.labelled(with_falls(results))
+    stop, t90, t95, onset = (Outcomes.of(runs, event) for event in ("t_stop", "t90", "t95", "t_onset"))
+    budget, probed = np.where(stop.censored, runs.steps, runs.budget), runs.probe.str.contains(r"\bdefect\b").to_numpy()
+    status, untreated, fell_back, lead = (runs[c].to_numpy() for c in ("status", "untreated", "fell_back", "lead"))
+    found = []
+    for label, everyone in runs.groupby("label", sort=False).indices.items():
+        odd = Counter(name for name in status[everyone] if name not in ("grokked", "stalled"))
+        odd["untreated"], i = untreated[everyone].sum(), everyone[~untreated[everyone]]
+        if not len(i):
+            found.append([label, remarks(odd).removeprefix(", "), span(budget[everyone]), *"–" * 5])
+            continue
+        short = (status[i] == "stalled") & (stop.when[i] < stop.when[i].max())
+        notes = remarks({"fell back": fell_back[i].sum(), "cut short": short.sum()} | odd)
+        found.append(
+            [
+                label,
+                f"{(~stop.never[i]).sum()}/{len(i)}{notes}",
+                span(budget[i]),
+                _median(t90[i]),
+                _median(t95[i]),
+                t95[i].range(),
+                _median(onset[i]) if (probed[i] | ~onset.never[i]).any() else "–",
+                _lead(lead[i]),
+            ]
+        )
+    return pd.DataFrame(found, columns=["setting", "grokked", "budget", "t90", "t95", "t95 range", "onset", "lead"])
+
+
+def _median(outcomes: Outcomes) -> str:
+    return outcomes.show(outcomes.median())
+
+
+def _lead(leads: np.ndarray) -> str:
+    known = leads[~np.isnan(leads)]
+    return (
+        f"{np.median(known):,.0f}" + f" in {len(known)}/{len(leads)}" * (len(known) < len(leads)) if len(known) else "–"
+    )
+
+
+def caption(lines: pd.DataFrame) -> str:
+    """Explains the terms that the lines use."""
+    text = " ".join(lines.drop(columns="setting").to_numpy().ravel()) + "(stale)" * any(
+        "(stale)" in s for s in lines.setting
+    )
+    return " ".join(["Steps are medians over seeds.", *(meaning for term, meaning in _TERMS.items() if term in text)])
 
 
 def table(results: Results) -> Table:
-    lines = settings.overview(results.runs)
-    shown = Table(box=box.SIMPLE_HEAD, caption="Steps are medians over seeds.", caption_justify="left")
-    for column in lines:
+    found = lines(results)
+    shown = Table(
+        box=box.SIMPLE_HEAD, caption=Text(caption(found), "dim"), caption_justify="left", collapse_padding=True
+    )
+    for column in found:
         shown.add_column(column, justify="left" if column == "setting" else "right", overflow="fold")
-    for line in lines.itertuples(index=False):
+    for line in found.itertuples(index=False):
         shown.add_row(*map(Text, line))
     return shown
 
 
 def draw(results: Results, path: Path) -> None:
     """Accuracy and defect against step: a line for each run, and a style for each setting."""
-    groups = list(settings.labelled(results.runs).groupby("label", sort=False))
-    shown, metrics = groups[: len(COLOURS) * len(DASHES)], results.metrics
-    columns = {"test_acc": "test accuracy (faint: training)"}
-    if "defect" in metrics and (metrics.defect > 0).any():
-        columns["defect"] = "commutator defect (dot: onset)"
-    figure = Figure(figsize=(9, 1 + 2.6 * len(columns)), layout="constrained")
-    panels = dict(zip(columns, figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0], strict=True))
-    curves = metrics.groupby("run")
-    for i, (label, runs) in enumerate(shown):
-        style = {"color": COLOURS[i % len(COLOURS)], "linestyle": DASHES[i // len(COLOURS)], "linewidth": 1.3}
-        drawn = runs[runs.run.isin(curves.groups)].head(20)
-        for n, run in enumerate(drawn.itertuples()):
-            curve = curves.get_group(run.run)
-            panels["test_acc"].plot(curve.step, curve.train_acc, alpha=0.2, **style)
-            panels["test_acc"].plot(
-                curve.step, curve.test_acc, label=None if n else label.replace("$", r"\$")[:70], **style
-            )
-            if "defect" in panels:
-                curve = curve[curve.defect > 0]
-                panels["defect"].semilogy(curve.step, curve.defect, **style)
-                onset = curve[curve.step == run.t_onset]
-                panels["defect"].plot(onset.step, onset.defect, "o", color=style["color"])
-    for column, panel in panels.items():
-        panel.set_ylabel(columns[column])
+    runs = settings.for_curves(results.runs)
+    labels = runs.label.unique()
+    styles = dict(zip(labels, _STYLES, strict=False))
+    drawn = runs.loc[runs.label.isin(styles), ["run", "label", "t_onset"]].groupby("label").head(_MOST_SEEDS)
+    data = drawn.merge(results.metrics.reindex(columns=["run", "step", "train_acc", "test_acc", "defect"]))
+    plots = {"test accuracy (faint: training)": Lines(data, "step", "test_acc", "label", faint="train_acc")}
+    if len(defects := data[data.defect > 0]):
+        plots["commutator defect (dot: onset)"] = Lines(defects, "step", "defect", "label", log="y", mark="t_onset")
+    figure = Figure(figsize=(9, 1 + 2.6 * len(plots)), layout="constrained")
+    for panel, (name, plot) in zip(
+        figure.subplots(len(plots), sharex=True, squeeze=False)[:, 0], plots.items(), strict=True
+    ):
+        plot.draw(panel, plot.data, styles)
+        panel.set(ylabel=name, yscale="log" if plot.log else "linear")
         panel.grid(alpha=0.2)
     panel.set_xlabel("step")
-    if results.runs.steps.max() > 5 * max(results.runs.steps.min(), 1):
-        first = metrics.step[metrics.step > 0].min()
+    if runs.steps.max() > 5 * max(runs.steps.min(), 1) and data.step.max() > 0:
         panel.set_xscale("log")
-        panel.set_xlim(left=first)
-    title = f"first {len(shown)} of {len(groups)} settings" if len(groups) > len(shown) else None
-    figure.legend(loc="outside right upper", frameon=False, fontsize="small", title=title)
-    figure.savefig(image := io.BytesIO(), format="png", dpi=120)
-    path.parent.mkdir(exist_ok=True)
-    write_atomically(path, image.getvalue())
+        panel.set_xlim(left=data.step[data.step > 0].min())
+    figure.legend(
+        [Line2D([], [], color=style.colour, linestyle=style.dash) for style in styles.values()],
+        [textwrap.fill(label, 48).replace("$", r"\$") for label in styles],
+        loc="outside right upper",
+        frameon=False,
+        fontsize="small",
+        title=f"first {len(styles)} of {len(labels)} settings" if len(labels) > len(styles) else None,
+    )
+    save_png(figure, path, dpi=120)

@@ -57,7 +57,16 @@ def _write(report: Report, docs: Path, name: str, figures: list[Figure], studies
     varying = [
         column for column in settings.setting_columns(runs) if runs[column].astype(str).nunique(dropna=False) > 1
     ]
-    write_csv(folder / "runs.csv", runs[["run", "seed", "status", "steps", *EVENTS, "seconds", *varying]])
-    values = {"runs": runs, "figures": figures, "studies": studies, "overrides": report.overrides}
+    write_csv(
+        folder / "runs.csv",
+        runs[["run", "setting", "seed", "status", "stale", "untreated", "steps", *EVENTS, "seconds", *varying]],
+    )
+    values = {
+        "runs": runs,
+        "figures": figures,
+        "studies": studies,
+        "overrides": report.overrides,
+        "notes": report.notes,
+    }
     write_atomically(page := docs / f"{name}.md", fill("page.md", name=name, table=_markdown, escape=_escape, **values))
     return page

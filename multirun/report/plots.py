@@ -1,18 +1,33 @@
 """Four general plots, from which every figure is built. Each takes a tidy table and the names of its columns."""
 
+import io
+import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
 
+from grokking.multirun.report.outcomes import Outcomes
 from grokking.multirun.report.settings import show
+from grokking.storage.folder import write_atomically
 
-# A style for each value of `hue`: its colour and its marker.
-Styles = dict[Any, tuple[Any, str]]
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+
+
+class Style(NamedTuple):
+    colour: Any
+    marker: str
+    dash: str = "-"
+
+
+Styles = dict[Any, Style]  # For each value of `hue`.
 
 
 @dataclass
@@ -28,7 +43,7 @@ class Plot:
     level: float | None = None  # A horizontal line to compare with.
     title: str = ""
 
-    def groups(self, data: pd.DataFrame, styles: Styles) -> list[tuple[pd.DataFrame, Any, str]]:
+    def groups(self, data: pd.DataFrame, styles: Styles) -> list[tuple[pd.DataFrame, Any, str, str]]:
         if self.hue is None:
             return [(data, *styles[None])]
         return [(part, *styles[value]) for value in styles if len(part := data[data[self.hue] == value])]
@@ -36,7 +51,7 @@ class Plot:
     def columns(self) -> list[str]:
         """Those that the figure's CSV file holds."""
         named = [value for value in vars(self).values() if isinstance(value, str) and value in self.data]
-        return list(dict.fromkeys([*(c for c in ("run", "seed", "never") if c in self.data), *named]))
+        return list(dict.fromkeys([*(c for c in ("run", "seed", "never", "censored") if c in self.data), *named]))
 
     def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
         raise NotImplementedError
@@ -48,18 +63,22 @@ class Lines(Plot):
 
     band: bool = False
     mark: str | None = None  # A column of x values, at which each run's line gets a dot.
+    faint: str | None = None  # A second column of y values, drawn behind.
     low: str | None = None
     high: str | None = None
     arrows: bool = False
 
     def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
-        for part, colour, marker in self.groups(data, styles):
+        for part, colour, marker, dash in self.groups(data, styles):
             runs = [run for _, run in part.groupby("run", sort=False)]
             banded = self.band and len(runs) > 1
             for run in runs:
                 x, y = run[self.x].to_numpy(), run[self.y].to_numpy()
-                faint: Any = {"linewidth": 0.6, "alpha": 0.45} if banded else {"linewidth": 1.2, "alpha": 0.9}
-                ax.plot(x, y, color=colour, marker=marker if self.arrows or len(x) == 1 else None, **faint)
+                line: Any = {"linewidth": 0.6, "alpha": 0.45} if banded else {"linewidth": 1.2, "alpha": 0.9}
+                line |= {"color": colour, "linestyle": dash, "marker": marker if self.arrows or len(x) == 1 else None}
+                if self.faint:
+                    ax.plot(x, run[self.faint].to_numpy(), **line | {"alpha": 0.2})
+                ax.plot(x, y, **line)
                 if self.mark:
                     at = x == run[self.mark].iloc[0]
                     ax.plot(x[at], y[at], "o", color=colour, markersize=5, markeredgecolor="black", zorder=5)
@@ -76,20 +95,21 @@ class Lines(Plot):
 
 @dataclass
 class Dots(Plot):
-    """A dot for each run over categories or doses, with their median. A cross is a run that `never` got there."""
+    """A dot for each run over categories or doses, with their median. A cross is an `outcome` that did not come."""
 
     joined: bool = False
 
     def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
         order, groups = categories(self.data[self.x]), self.groups(data, styles)
-        for i, (part, colour, marker) in enumerate(groups):
+        for i, (part, colour, marker, _) in enumerate(groups):
             x = part[self.x].map({value: n for n, value in enumerate(order)}).astype(float)
             x += (i - (len(groups) - 1) / 2) * (0.3 if self.joined else 0.7) / len(groups) * (self.hue != self.x)
-            never = part["never"].astype(bool) if "never" in part else pd.Series(False, index=part.index)
-            ax.plot(x[~never], part[self.y][~never], marker, color=colour, markersize=3.5, alpha=0.7)
-            ax.plot(x[never], part[self.y][never], "x", color=colour, markersize=6)
-            middle = part[self.y].where(~never, np.inf).groupby(x).median().replace(np.inf, np.nan)
-            ax.plot(middle.index, middle, "_", color=colour, markersize=10, linestyle="-" if self.joined else "none")
+            found = Outcomes.read(part, self.y)
+            ax.plot(x[~found.never], found.when[~found.never], marker, color=colour, markersize=3.5, alpha=0.7)
+            ax.plot(x[found.never], found.when[found.never], "x", color=colour, markersize=6)
+            places = np.unique(x)
+            middle = np.ma.masked_invalid([found[x.to_numpy() == place].median() for place in places])
+            ax.plot(places, middle, "_", color=colour, markersize=10, linestyle="-" if self.joined else "none")
         _label(ax, order)
         ax.set_xlim(-0.6, len(order) - 0.4)
 
@@ -101,7 +121,7 @@ class Scatter(Plot):
     laws: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
-        for part, colour, marker in self.groups(data, styles):
+        for part, colour, marker, _ in self.groups(data, styles):
             ax.plot(part[self.x], part[self.y], marker, color=colour, markersize=4, alpha=0.8)
         x = np.linspace(data[self.x].min(), data[self.x].max(), 50)
         for (label, (scale, exponent)), dash in zip(self.laws.items(), ["--", ":"], strict=False):
@@ -112,27 +132,32 @@ class Scatter(Plot):
 
 @dataclass
 class Heat(Plot):
-    """The median of `value` in each cell, which is also written there. Infinity reads as "never"."""
+    """The median of `value` in each cell, which is also written there; or the `share` of runs with that `outcome`."""
 
     value: str = ""
-    mean: bool = False
+    share: bool = False
 
     def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
         xs, ys = categories(data[self.x]), categories(data[self.y])
-        cells = data.groupby([self.y, self.x])[self.value].agg("mean" if self.mean else "median")
-        grid = cells.unstack().reindex(index=ys, columns=xs).to_numpy(dtype=float)
+        cells = {
+            (ys.index(y), xs.index(x)): Outcomes.read(part, self.value)
+            for (y, x), part in data.dropna(subset=self.value).groupby([self.y, self.x])
+        }
+        grid = np.full((len(ys), len(xs)), np.nan)
+        for place, found in cells.items():
+            grid[place] = found.share() if self.share else found.median()
         shown = np.ma.masked_invalid(grid)
-        wide = shown.count() and shown.min() > 0 and shown.max() > 20 * shown.min()
-        norm = LogNorm() if wide else Normalize(0, 1) if self.mean else Normalize()
+        wide = not self.share and shown.count() and shown.min() > 0 and shown.max() > 20 * shown.min()
+        norm = LogNorm() if wide else Normalize(0, 1) if self.share else Normalize()
         ax.pcolormesh(
             np.arange(len(xs) + 1) - 0.5, np.arange(len(ys) + 1) - 0.5, shown, cmap=colormaps["cividis"], norm=norm
         )
         for (row, column), cell in np.ndenumerate(grid):
-            text = "" if np.isnan(cell) else "never" if np.isinf(cell) else _brief(cell)
+            text = "" if np.isnan(cell) else f">{_brief(cells[row, column].within)}" if np.isinf(cell) else _brief(cell)
             dark = np.isfinite(cell) and norm(cell) < 0.5
             ax.text(column, row, text, ha="center", va="center", fontsize=7, color="white" if dark else "black")
         _label(ax, xs)
-        ax.set_yticks(range(len(ys)), [show(y)[:17] for y in ys], fontsize=8)
+        ax.set_yticks(range(len(ys)), [_clip(show(y), 17) for y in ys], fontsize=8)
         ax.grid(False)
 
 
@@ -142,11 +167,28 @@ def categories(values: pd.Series) -> list[Any]:
     return sorted(found) if pd.api.types.is_numeric_dtype(values) else found
 
 
+def encode(figure: Figure, kind: str, dpi: int = 100) -> bytes:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # A user's label may hold a character that the font lacks.
+        figure.savefig(image := io.BytesIO(), format=kind, dpi=dpi)
+    return image.getvalue()
+
+
+def save_png(figure: Figure, path: Path, dpi: int = 100) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, encode(figure, "png", dpi))
+
+
 def _brief(value: float) -> str:
     return f"{value / 1000:.0f}k" if abs(value) >= 10_000 else f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
+def _clip(text: str, length: int) -> str:
+    """Names that differ, such as paths, mostly do so at one end."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[length // 2 - length + 1 :]}"
+
+
 def _label(ax: Axes, order: list[Any]) -> None:
-    labels = [show(value)[:18] for value in order]
+    labels = [_clip(show(value), 18) for value in order]
     slanted = len(labels) * max(map(len, labels), default=0) > (36 if len(labels) < 5 else 24)
     ax.set_xticks(range(len(order)), labels, rotation=30 * slanted, ha="right" if slanted else "center")

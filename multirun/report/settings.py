@@ -1,56 +1,97 @@
-"""Settings: the groups of runs that differ in nothing but the seed."""
+"""Readable names for settings. A setting is the runs with one value of the column `setting`."""
 
+import itertools
 import math
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 
-from grokking.storage.events import EVENTS
+from grokking.config import Role, built_in, keys_with
+from grokking.multirun import statistics
 
-_OUTCOMES = {
-    "run",
-    "status",
-    "steps",
-    *EVENTS,
-    "lead",
-    "seconds",
-    "setup_seconds",
-    "setting",
-    "label",
-    "stale",
-    "untreated",
-}
-# Keys that leave a run's numbers as they are, or that are repeated in the options of its parts.
-_INERT = {"seed", "out", "device", "compile", "checkpoint_seconds", "on_stale", "probe_every", "table"}
-_INERT |= {
-    "data_digest",
-    "branch_digest",
-    "budget",
-    "early_stop",
-    "tail",
-    "score_seeds",
-    "fuse",
-    "objective",
-    "fail_fast",
-}
-_FIRST = ["setup", "op", "intervention", "curriculum", "lr", "wd", "lam"]
+_FIRST = ["setup", "op", "table", "branch", "intervention", "curriculum", "lr", "wd"]
+_FILES = {"data_digest": "table", "branch_digest": "branch"}  # Files count by content, and are known by path.
+_UNSAID = {"curriculum=none"}
 
 
 def setting_columns(runs: pd.DataFrame) -> list[str]:
-    columns = [c for c in runs if c not in _OUTCOMES | _INERT and not c.startswith(("logger", "analysis"))]
-    return sorted(columns, key=lambda c: _FIRST.index(c) if c in _FIRST else len(_FIRST))
+    """The columns of the identity, less the seed."""
+    keys = set(keys_with(Role.IDENTITY)) - {"seed"}
+    place = {name: i for i, name in enumerate(_FIRST)}
+    columns = [column for column in runs if column.partition(".")[0] in keys]
+    return sorted(columns, key=lambda column: place.get(_FILES.get(column) or column, len(place)))
 
 
-def axes(runs: pd.DataFrame) -> list[str]:
-    """A short list of columns that tells all the settings apart."""
+def options(runs: pd.DataFrame) -> pd.DataFrame:
+    """A row for each setting, with the options that vary among them, as a reader would know them."""
+    first = runs.drop_duplicates("setting").set_index("setting")
+    found = {}
+    for column in setting_columns(first):
+        name, values = column, first[column]
+        if column in _FILES:
+            name, values = _FILES[column], _file_names(first[_FILES[column]], values)
+        elif column == "probe":
+            values = values.map(lambda names: "+".join(sorted(names.split("+"))))
+        elif column.endswith("._target_"):
+            values = values.map(built_in.short_id, na_action="ignore")
+        if values.nunique(dropna=False) > 1:
+            found[name] = values
+    return pd.DataFrame(found, index=first.index)
+
+
+def _file_names(paths: pd.Series, digests: pd.Series) -> pd.Series:
+    """A name for each content: its path less the folders that all share, and its digest if the path has had several."""
+    files = {
+        digest: PurePath(path if isinstance(path, str) else "")
+        for digest, path in zip(digests, paths, strict=True)
+        if isinstance(digest, str)
+    }
+    levels = zip(*(path.parent.parts for path in files.values()), strict=False)
+    shared = len(list(itertools.takewhile(lambda folders: len(set(folders)) == 1, levels)))
+    names = pd.Series({digest: PurePath(*path.parts[shared:]).as_posix() for digest, path in files.items()})
+    return digests.map(names.mask(names.duplicated(keep=False), [f"{n}@{d[:6]}" for d, n in names.items()]))
+
+
+def axes(options: pd.DataFrame) -> list[str]:
+    """A short list of the options that tells the rows apart. Precision is never left to be inferred."""
     chosen: list[str] = []
-    groups = np.zeros(len(runs), dtype=int)
-    for column in setting_columns(runs):
-        finer = pd.factorize(groups * (len(runs) + 1) + pd.factorize(runs[column])[0] + 1)[0]
-        if len(runs) and finer.max() > groups.max():
+    groups = np.zeros(len(options), dtype=int)
+    for column in options:
+        finer = pd.factorize(groups * (len(options) + 1) + pd.factorize(options[column])[0] + 1)[0]
+        if finer.max() > groups.max() or column == "precision":
             chosen.append(column)
             groups = finer
     return chosen
+
+
+def describe(options: pd.DataFrame) -> pd.Series:
+    """Each row's values on the axes, as text, with the rows in the order of those values."""
+    columns = axes(options)
+    ordered = options.sort_values(columns, key=lambda c: c.map(show) if c.dtype == object else c, na_position="first")
+    words = (
+        [f"{short(column)}={show(value)}" for column, value in zip(columns, row[1:], strict=True) if pd.notna(value)]
+        for row in ordered[columns].itertuples()
+    )
+    return pd.Series([" ".join(w for w in row if w not in _UNSAID) or "default" for row in words], ordered.index)
+
+
+def labelled(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs in order, with a `label` that is equal exactly where `setting` is."""
+    first, varying = runs.drop_duplicates("setting").set_index("setting"), options(runs)
+    labels = describe(varying) if len(varying.columns) else "op=" + first.op.astype(str)
+    labels = labels.mask(first.stale, labels + " (stale)")
+    labels = labels.mask(
+        labels.duplicated(keep=False), labels + " #" + (labels.groupby(labels).cumcount() + 1).map(str)
+    )
+    order = np.lexsort((runs.seed, labels.index.get_indexer(runs.setting)))
+    return runs.assign(label=runs.setting.map(labels)).iloc[order]
+
+
+def for_curves(runs: pd.DataFrame) -> pd.DataFrame:
+    """As `labelled`, with the untreated runs of a setting under a label of their own."""
+    runs = labelled(runs)
+    return runs.assign(label=runs.label.mask(runs.untreated, runs.label + " (untreated)"))
 
 
 def show(value: object) -> str:
@@ -60,48 +101,13 @@ def show(value: object) -> str:
 
 
 def short(column: str) -> str:
-    return column.removeprefix("intervention.").removeprefix("probe.").removeprefix("curriculum.")
-
-
-def labelled(runs: pd.DataFrame) -> pd.DataFrame:
-    """The runs in order, with a `label` that is equal exactly when two differ in the seed alone."""
-    columns = axes(runs) or ["op"]
-    mixed = {c for c in columns if runs[c].dtype == object}
-    unsaid = {(c, "–") for c in columns} | {("curriculum", "none")}
-    runs = runs.sort_values(
-        [*columns, "seed"], key=lambda c: c.map(show) if c.name in mixed else c, na_position="first"
+    return (
+        column.removeprefix("intervention.")
+        .removeprefix("probe.")
+        .removeprefix("curriculum.")
+        .removesuffix("._target_")
     )
-    labels = [
-        " ".join(
-            f"{short(c)}={show(value)}" for c, value in zip(columns, row, strict=True) if (c, show(value)) not in unsaid
-        )
-        for row in runs[columns].itertuples(index=False)
-    ]
-    return runs.assign(label=[label or "default" for label in labels])
 
 
 def median_step(steps: pd.Series) -> float:
-    """Runs that never reached the event count as infinitely late."""
-    return float(np.median(steps.fillna(np.inf)))
-
-
-def overview(runs: pd.DataFrame) -> pd.DataFrame:
-    """A line for each setting, as text."""
-
-    def step(value: float) -> str:
-        return f"{value:,.0f}" if math.isfinite(value) else "–"
-
-    lines = []
-    for label, group in labelled(runs).groupby("label", sort=False):
-        odd = group.status[~group.status.isin(["grokked", "stalled"])].value_counts()
-        lines.append(
-            {
-                "setting": label,
-                "grokked": f"{group.t_stop.notna().sum()}/{len(group)}" + "".join(f", {n} {s}" for s, n in odd.items()),
-                "t90": step(median_step(group.t90)),
-                "t95": step(median_step(group.t95)),
-                "onset": step(median_step(group.t_onset)),
-                "lead": step(group.lead.median() if group.lead.notna().any() else math.nan),
-            }
-        )
-    return pd.DataFrame(lines)
+    return statistics.median(steps)

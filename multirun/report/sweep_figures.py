@@ -4,17 +4,19 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
+from grokking.config import Config
 from grokking.multirun.report import settings
 from grokking.multirun.report.figure import Figure, drawable, title_of
+from grokking.multirun.report.outcomes import outcome
 from grokking.multirun.report.plots import Dots, Heat, Lines, Plot
-from grokking.multirun.report.studies.study import MissingRunsError, Study, outcome
+from grokking.multirun.report.studies.study import MissingRunsError, Study
 
 _PER_FIGURE, _MOST_DIAGRAMS, _MOST_PANELS = 8, 6, 8
 # The main columns, and whether their axis is logarithmic. A user's own columns follow them.
 _CURVES = {"train_acc": False, "test_acc": False, "defect": True, "fourier_energy": False}
+_CURVES |= {"loss_spike": True, "update_norm": True}
 _EXTRAS: tuple[str, ...] = (
     "train_loss",
     "test_loss",
@@ -25,13 +27,13 @@ _EXTRAS: tuple[str, ...] = (
     "weight_norm",
 )
 _EXTRAS += ("norm_", "key_frequency_", "train_acc_", "llc_spread", "alignment_null", "fourier_energy_dlog")
-_NOT_METRICS = {"run", "step", "setup", "op", "lr", "wd", "lam", "seed", "intervention", "setting"}
+_NOT_METRICS = {"run", "step", "setting", "label", *Config.model_fields}
 
 
 def sweep_figures(study: Study) -> Iterator[Figure]:
     if study.results.metrics.empty:
         return
-    runs = settings.labelled(study.results.runs)
+    runs = settings.for_curves(study.results.runs)
     yield from _curves(study, runs)
     ended = runs[runs.run.isin(study.runs.run)]
     families = [family for _, family in ended.groupby(["setup", "intervention", "curriculum"], sort=False)]
@@ -50,60 +52,63 @@ def _pages(runs: pd.DataFrame) -> Iterator[pd.DataFrame]:
         labels = list(group.label.unique())
         for start in range(0, len(labels), _PER_FIGURE):
             page = group[group.label.isin(labels[start : start + _PER_FIGURE])]
-            yield page.assign(setting=settings.labelled(page).label)
+            yield page.assign(full_label=page.label, label=settings.for_curves(page).label)
 
 
 def _shared(page: pd.DataFrame) -> str:
-    words = [label.split(" ") for label in page.label.unique()]
+    words = [label.split(" ") for label in page.full_label.unique()]
     return " ".join(word for word in words[0] if all(word in other for other in words))
 
 
 def _curves(study: Study, runs: pd.DataFrame) -> Iterator[Figure]:
     for number, page in enumerate(_pages(runs), start=1):
-        data = study.curves(page, "setting").dropna(axis=1, how="all")
+        data = study.curves(page, "label").dropna(axis=1, how="all")
         own = [c for c in data if c not in _NOT_METRICS and c not in _CURVES and not c.startswith(_EXTRAS)]
         log_x = "x" * int(page.steps.max() > 10 * max(page.steps.min(), 1))
-        hue = "op" if page.setting.str.fullmatch(r"op=\S+").all() else "setting"
+        hue = "op" if page.label.str.fullmatch(r"op=\S+").all() else "label"
         plots: list[Plot] = [
             Lines(data, "step", column, hue, log=log_x + "y" * _CURVES.get(column, False), band=True)
-            for column in [*(c for c in _CURVES if c in data), *own][:12]
+            for column in [*(c for c in _CURVES if c in data), *own][:16]
         ]
         if plots := [plot for plot in plots if len(drawable(plot))]:
             caption = "Thin lines are seeds. The thick line and the band are their median and range, while all last."
+            caption += " The greatest batch loss is since the last record, so it shows spikes." * ("loss_spike" in data)
             yield Figure(f"curves-{number}", f"Curves: {_shared(page) or page.setup.iloc[0]}", caption, plots)
 
 
-def _rest(runs: pd.DataFrame, *columns: str) -> pd.Series:
-    """A label for all that varies among the runs but these columns and the seed."""
-    copies = [c for c in runs if any(runs[c].equals(runs[column]) for column in columns)]
-    others = runs.drop(columns=copies).assign(op=runs.op if "op" not in copies else "any")
-    if "op" in copies:
-        others = others.drop(columns="skip_zero")
-    return settings.labelled(others).label.reindex(runs.index)
+def _along(family: pd.DataFrame, options: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """The runs with these options, and with `rest`, a label for all else that varies but the seed."""
+    copies = [c for c in options if any(options[c].equals(options[column]) for column in columns)]
+    if "op" in copies and "skip_zero" in options and options.groupby("op").skip_zero.nunique().max() == 1:
+        copies.append("skip_zero")  # It follows from the operation.
+    rest = settings.describe(options.drop(columns=copies))
+    return family.assign(**{c: family.setting.map(options[c]) for c in columns}, rest=family.setting.map(rest))
 
 
 def _phase_diagrams(family: pd.DataFrame) -> Iterator[Figure]:
-    for y, x in itertools.combinations(settings.axes(family), 2):
-        data = family.assign(t90=family.t90.fillna(np.inf), grokked=family.t_stop.notna(), rest=_rest(family, x, y))
+    options = settings.options(family)
+    for y, x in itertools.combinations(settings.axes(options), 2):
+        data = _along(family, options, x, y)
         plots: list[Plot] = []
         for rest, part in data.groupby("rest", sort=False):
             sizes = part[x].nunique(), part[y].nunique()
             if min(sizes) > 1 and max(sizes) <= 16 and len(plots) < _MOST_PANELS:
                 where = f" ({rest})" * (data.rest.nunique() > 1)
-                plots.append(Heat(part, x, y, title=f"share grokked{where}", value="grokked", mean=True))
-                plots.append(Heat(part, x, y, title=f"median t90{where}", value="t90"))
+                stops = outcome(part, "t_stop", "t_stop")
+                plots.append(Heat(stops, x, y, title=f"share grokked{where}", value="t_stop", share=True))
+                plots.append(Heat(outcome(part, "t90", "t90"), x, y, title=f"median t90{where}", value="t90"))
         if plots:
             title = f"Phase diagram: {title_of(y)} against {title_of(x)}, {_describe(family)}"
-            yield Figure("", title, "Each cell is one setting, over its seeds. An empty cell was not run.", plots)
+            caption = "Each cell is one setting, over its seeds; >N is not within N steps. An empty cell has no runs."
+            yield Figure("", title, caption, plots)
 
 
 def _dose_responses(family: pd.DataFrame) -> Iterator[Figure]:
-    for column in family:
-        if column.startswith("intervention.") and pd.api.types.is_numeric_dtype(family[column]):
-            if family[column].nunique() < 2:
-                continue
-            data = outcome(family, "t90").rename(columns={"t90": "reached", "when": "t90"})
-            plot = Dots(data.assign(setting=_rest(family, column)), column, "t90", "setting", joined=True)
+    options = settings.options(family)
+    for column in options.select_dtypes(["number", "bool"]):
+        if column.startswith("intervention.") and options[column].nunique() > 1:
+            data = outcome(_along(family, options, column), "t90", "t90")
+            plot = Dots(data, column, "t90", "rest" if data.rest.nunique() > 1 else None, joined=True)
             title = f"Dose-response: {title_of(column)}, {_describe(family)}"
             yield Figure("", title, "Dots are seeds, and the line joins their medians.", [plot])
 
@@ -118,19 +123,19 @@ def _spectra(study: Study, runs: pd.DataFrame) -> Iterator[Figure]:
     for number, page in enumerate(_pages(analysed), start=1):
         plots: list[Plot] = []
         with contextlib.suppress(MissingRunsError):
-            shares = study.rows("pca", page, "setting", window="run").groupby(["run", "setting"], as_index=False)
+            shares = study.rows("pca", page, "label", window="run").groupby(["run", "label"], as_index=False)
             long = (
                 shares[[f"pc{k}" for k in range(1, 6)]]
                 .mean()
-                .melt(["run", "setting"], None, "component", "% of variance")
+                .melt(["run", "label"], None, "component", "% of variance")
             )
             plots.append(
-                Dots(long, "component", "% of variance", "setting", log="y", title="weight trajectory", joined=True)
+                Dots(long, "component", "% of variance", "label", log="y", title="weight trajectory", joined=True)
             )
         with contextlib.suppress(MissingRunsError):
-            modes = study.rows("dim_spectrum", page, "setting")
+            modes = study.rows("dim_spectrum", page, "label")
             modes = modes.assign(run=modes.run + " " + modes.operation.astype(str))
-            plots.append(Lines(modes, "mode", "share", "setting", "basis", title="diff-of-means,"))
+            plots.append(Lines(modes, "mode", "share", "label", "basis", title="diff-of-means,"))
         caption = "The trajectory's PCA spectrum, averaged over its matrices, and the diff-of-means' Fourier spectrum."
         if plots:
             yield Figure(f"spectra-{number}", f"Spectra: {_shared(page) or page.setup.iloc[0]}", caption, plots)

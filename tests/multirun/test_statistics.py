@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from grokking.multirun import statistics
-from grokking.multirun.report import settings
 from grokking.storage import events
 from grokking.storage.events import is_record
 
@@ -90,7 +90,22 @@ def test_power_law_and_its_null():
 
 def test_runs_that_never_grok_stay_in_the_median():
     assert statistics.median_step(pd.Series([100, 200, math.nan])) == (200, 100, math.inf)
-    assert f"{statistics.median_step(pd.Series([100, math.nan, math.nan])):.0f}" == "never [100, never]"
+    assert f"{statistics.median_step(pd.Series([100, math.nan, math.nan])):.0f}" == "not reached [100, not reached]"
+
+
+@given(st.lists(st.integers(1, 9) | st.just(math.inf), min_size=1))
+def test_the_median_is_the_usual_one_if_no_run_was_cut_short(steps):
+    steps = np.array(steps, dtype=float)
+    assert statistics.median(steps) == statistics.median(steps.clip(max=9), np.isinf(steps)) == np.median(steps)
+
+
+@given(st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1))
+def test_censoring_agrees_with_scipy(runs):
+    steps, censored = zip(*runs, strict=True)
+    reached = stats.ecdf(stats.CensoredData.right_censored(steps, censored)).cdf
+    ends = [min(reached.quantiles[reached.probabilities > half], default=math.inf) for half in (0.5 - 1e-9, 0.5 + 1e-9)]
+    assert statistics.median(steps, censored) == statistics.median_step(steps, censored=censored).value == np.mean(ends)
+    assert statistics.share_reached(steps, censored) == pytest.approx(reached.probabilities[-1])
 
 
 def test_the_interval_is_over_seeds_not_runs():
@@ -101,19 +116,3 @@ def test_the_interval_is_over_seeds_not_runs():
 def test_phase_points():
     points = statistics.phase_points(range(0, 4001, 100), t_mem=450, t90=3000)
     assert points == {"early": 200, "memorization": 400, "spike": 2500, "post-grok": 3500}
-
-
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from(["add", "mul"]),
-            st.sampled_from([1e-3, 1.0000001e-3]),
-            st.sampled_from([None, 1.0, 2.0]),
-            st.integers(0, 2),
-        ),
-        min_size=1,
-    )
-)
-def test_only_seeds_are_pooled(rows):
-    runs = settings.labelled(pd.DataFrame(rows, columns=["op", "lr", "intervention.x.y", "seed"]))
-    assert runs.label.nunique() == len({row[:3] for row in rows})

@@ -1,12 +1,15 @@
 """The claims of the Fourier study. Its optimiser settings are not published, so these test our reading of it."""
 
+import itertools
+import math
+
 import pandas as pd
 
 from grokking.multirun import statistics
-from grokking.multirun.report import settings
+from grokking.multirun.report.outcomes import Bounds, Outcomes
 from grokking.multirun.report.studies.fourier_figures import CURRICULA, METHODS, stage_1, stage_2, stage_4, steps_to_95
 from grokking.multirun.report.studies.study import MissingRunsError, Study
-from grokking.multirun.report.studies.verdicts import Claims, Finding
+from grokking.multirun.report.studies.verdicts import Claims, Finding, at_most, below, every, opposite
 from grokking.multirun.statistics import Estimate
 
 CLAIMS = Claims()
@@ -17,8 +20,8 @@ def _quantity(study: Study, name: str) -> tuple[pd.DataFrame, Estimate, Estimate
     return rows, statistics.mean(rows.value, rows.seed), statistics.mean(rows.control, rows.seed)
 
 
-def _median(runs: pd.DataFrame) -> float:
-    return settings.median_step(runs.t95)
+def _median(runs: pd.DataFrame) -> Bounds:
+    return Outcomes.of(runs, "t95").bounds()
 
 
 def _no_help(study: Study, method: str, op: str = "add") -> Finding:
@@ -27,8 +30,9 @@ def _no_help(study: Study, method: str, op: str = "add") -> Finding:
     baseline = baseline[baseline.seed.isin(runs.seed)]
     if baseline.empty:
         raise MissingRunsError
-    took = baseline.t95.fillna(baseline.steps).median()
-    holds = False if _median(runs) < took else (runs.steps.min() >= took) or None
+    ours, took = _median(runs), _median(baseline)
+    both_stall = math.isinf(ours.high) and ours.low >= took.low
+    holds = both_stall or at_most(took, ours)
     return Finding(runs, steps_to_95(runs), holds, f"baseline: {steps_to_95(baseline)}")
 
 
@@ -36,8 +40,7 @@ def _no_help(study: Study, method: str, op: str = "add") -> Finding:
 def baseline_is_slow(study: Study) -> Finding:
     """The median t95 is at least half of that."""
     runs = study.select("fourier")
-    late = False if _median(runs) < 27_500 else (runs.t95.fillna(runs.steps).median() >= 27_500) or None
-    return Finding(runs, steps_to_95(runs), late)
+    return Finding(runs, steps_to_95(runs), at_most(27_500, _median(runs)))
 
 
 @CLAIMS.add("The diff-of-means lies in five Fourier modes", "93.7% of its energy", "stage1")
@@ -79,8 +82,8 @@ def penalty_works(study: Study) -> Finding:
     """The median t95 is at most 1,416. Artefact if it is with the penalty in a random basis."""
     runs, sham = study.select("fourier", "fourier"), study.maybe("fourier", "fourier", basis="random")
     ours = f"{steps_to_95(runs)}; held from {steps_to_95(runs, 't_held')}"
-    too = _median(sham) <= 1416 if len(sham) else None
-    return Finding(runs, ours, _median(runs) <= 1416, f"random basis: {steps_to_95(sham)}", too)
+    too = at_most(_median(sham), 1416) if len(sham) else None
+    return Finding(runs, ours, at_most(_median(runs), 1416), f"random basis: {steps_to_95(sham)}", too)
 
 
 @CLAIMS.add("That is a large speed-up", "39 times", "stage2,tuned_adamw")
@@ -88,21 +91,24 @@ def speed_up(study: Study) -> Finding:
     """The baseline's median t95 is at least 20 times the penalty's. Artefact if it is 20 times that of plain AdamW,
     with lr and wd tuned on other seeds."""
     runs, baseline, tuned = study.select("fourier", "fourier"), study.select("fourier"), study.tuned("fourier", "add")
-    took = baseline.t95.fillna(baseline.steps).median()
-    ours = f"{took / _median(runs):.0f} times"
+    took, ours = _median(baseline), _median(runs)
+    bound = "over " * math.isinf(took.high) + "under " * math.isinf(ours.high)
+    ratio = "unknown" if bound == "over under " else f"{bound}{took.low / max(ours.low, 1):.0f} times"
+    holds = at_most(ours.times(20), took)
     if tuned.empty:
-        return Finding(runs, ours, took >= 20 * _median(runs), control_too=None)
+        return Finding(runs, ratio, holds, control_too=None)
     control = f"tuned AdamW ({tuned.best.iloc[0]}): {steps_to_95(tuned)}, held from {steps_to_95(tuned, 't_held')}"
-    return Finding(runs, ours, took >= 20 * _median(runs), control, took >= 20 * _median(tuned))
+    return Finding(runs, ratio, holds, control, at_most(_median(tuned).times(20), took))
 
 
 @CLAIMS.add("A stronger penalty groks sooner", "9,361, 5,290, 2,156, 1,416 for λ = 0.01 to 10", "stage2")
 def dose(study: Study) -> Finding:
     """The median t95 falls with each of at least three values of λ."""
     runs = stage_2(study, "none").query("lam > 0")
-    medians = runs.groupby("lam").t95.agg(settings.median_step)
+    medians = [_median(group) for _, group in runs.groupby("lam")]
     ours = "; ".join(f"{steps_to_95(group)} at {lam:g}" for lam, group in runs.groupby("lam"))
-    return Finding(runs, ours, medians.is_monotonic_decreasing if len(medians) >= 3 else None)
+    falls = every(below(stronger, weaker) for weaker, stronger in itertools.pairwise(medians))
+    return Finding(runs, ours, falls if len(medians) >= 3 else None)
 
 
 @CLAIMS.add("A curriculum works against a strong penalty", "10,055 to 15,246, against 1,416", "stage2")
@@ -112,7 +118,7 @@ def antagonism(study: Study) -> Finding:
     groups = {name: runs[runs.curriculum == name] for name in CURRICULA}
     ours = "; ".join(f"{name} {steps_to_95(groups[name])}" for name in CURRICULA[1:])
     complete = all(map(len, groups.values()))
-    holds = all(_median(groups[name]) > _median(groups["none"]) for name in CURRICULA[1:]) if complete else None
+    holds = every(below(_median(groups["none"]), _median(groups[name])) for name in CURRICULA[1:]) if complete else None
     return Finding(runs, ours, holds, f"none: {steps_to_95(groups['none'])}")
 
 
@@ -128,7 +134,7 @@ def wrong_basis(study: Study) -> Finding:
 def spectral_helps(study: Study) -> Finding:
     """It groks sooner than the baseline on the same seeds."""
     found = _no_help(study, "spectral", "mul")
-    found.holds = None if found.holds is None else not found.holds
+    found.holds = opposite(found.holds)
     return found
 
 
@@ -139,8 +145,7 @@ def agnostic_methods(study: Study) -> Finding:
     found = {m: _no_help(study, m) for m in METHODS[2:] if len(study.maybe("fourier", m))}
     if not found:
         raise MissingRunsError
-    verdicts = [finding.holds for finding in found.values()]
-    holds = False if False in verdicts else (len(found) == 4 and all(verdicts)) or None
+    holds = every(found[method].holds if method in found else None for method in METHODS[2:])
     ours = "; ".join(f"{method} {finding.ours}" for method, finding in found.items())
     return Finding(pd.concat([f.runs for f in found.values()]), ours, holds, next(iter(found.values())).control)
 
@@ -150,10 +155,11 @@ def trivial_tasks(study: Study) -> Finding:
     """The baseline's median t95 is under 500 on both."""
     runs = study.select("fourier", op=["max", "greater"])
     ours = "; ".join(f"{op} {steps_to_95(group)}" for op, group in runs.groupby("op"))
-    return Finding(runs, ours, all(_median(g) < 500 for _, g in runs.groupby("op")) if runs.op.nunique() == 2 else None)
+    quick = every(below(_median(group), 500) for _, group in runs.groupby("op"))
+    return Finding(runs, ours, quick if runs.op.nunique() == 2 else None)
 
 
-@CLAIMS.add("With the dual penalty, one model does not learn both operations", "never, in 200,000 steps", "stage4")
+@CLAIMS.add("With the dual penalty, one model does not learn both operations", "not within 200,000 steps", "stage4")
 def two_operations(study: Study) -> Finding:
     """No run reaches 95% on both, and all ran for 200,000 steps."""
     runs = stage_4(study).query("lam > 0")

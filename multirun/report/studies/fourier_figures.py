@@ -6,8 +6,9 @@ import pandas as pd
 
 from grokking.multirun import statistics
 from grokking.multirun.report.figure import Catalogue
+from grokking.multirun.report.outcomes import Outcomes, outcome, remarks, span
 from grokking.multirun.report.plots import Dots, Heat, Lines, Plot
-from grokking.multirun.report.studies.study import ANY, Study, outcome
+from grokking.multirun.report.studies.study import ANY, Study
 
 FIGURES = Catalogue()
 CURRICULA = ["none", "frequency_ordered", "relevant_first", "small_p"]
@@ -53,12 +54,12 @@ def stage_1(study: Study, table: str, p: Any = None, **equal: object) -> pd.Data
 
 
 def stage_2(study: Study, curriculum: str | list[str] = CURRICULA) -> pd.DataFrame:
-    """A run with no penalty counts as λ = 0. A small-p run's t95 includes the small model's steps."""
+    """A run with no penalty counts as λ = 0. A small-p run's steps include the small model's."""
     runs = pd.concat(
         [study.select("fourier", "fourier", curriculum, lam=ANY), study.maybe("fourier", "none", curriculum)]
     )
     before = runs.get("curriculum.small_p.steps", pd.Series(0, index=runs.index)).fillna(0)
-    runs = runs.assign(lam=runs.lam.fillna(0), t95=runs.t95 + before, steps=runs.steps + before)
+    runs = runs.assign(lam=runs.lam.fillna(0), **{c: runs[c] + before for c in ("t95", "t_held", "steps", "budget")})
     return runs.drop_duplicates(["curriculum", "lam", "seed"])
 
 
@@ -74,10 +75,10 @@ def stage_4(study: Study) -> pd.DataFrame:
 def steps_to_95(runs: pd.DataFrame, event: str = "t95") -> str:
     if runs.empty:
         return "not run"
-    missed = runs[runs[event].isna()]
-    if len(missed) == len(runs):
-        return f"0/{len(runs)} within {missed.steps.min():,.0f}"
-    return f"{statistics.median_step(runs[event]):,.0f}" + f", {len(missed)}/{len(runs)} never" * bool(len(missed))
+    found = Outcomes.of(runs, event)
+    if found.never.all():
+        return f"0/{len(runs)} within {span(found.when)}"
+    return found.interval() + found.missed() + remarks({"fell back": runs.fell_back.sum() * (event == "t95")})
 
 
 @FIGURES.add("fourier-table-1", "Stage 1. The manifold in numbers", "stage1")
@@ -157,27 +158,31 @@ def figure_3(study: Study) -> list[Plot]:
     runs = stage_2(study)
     plain = runs[runs.curriculum == "none"]
     curves = study.curves(plain).drop(columns="lam").merge(plain[["run", "lam"]])
-    bases = outcome(study.select("fourier", "fourier", op=["add", "mul"], basis=ANY), "t95")
+    bases = outcome(study.select("fourier", "fourier", op=["add", "mul"], basis=ANY), "t95", "steps to 95%")
     return [
         Lines(curves, "step", "test_acc", "lam", log="x", band=True),
         Lines(curves, "step", "fourier_energy", "lam", log="x", band=True),
-        Heat(runs.assign(t95=runs.t95.fillna(float("inf"))), "lam", "curriculum", title="steps to 95%", value="t95"),
-        Dots(
-            bases.rename(columns={"when": "steps to 95%"}), "intervention.fourier.basis", "steps to 95%", "op", log="y"
-        ),
+        Heat(outcome(runs, "t95", "t95"), "lam", "curriculum", title="steps to 95%", value="t95"),
+        Dots(bases, "intervention.fourier.basis", "steps to 95%", "op", log="y"),
     ]
 
 
 @FIGURES.add("fourier-table-3", "Stage 3. Steps to 95%, by task and method", "stage3")
 def table_3(study: Study) -> pd.DataFrame:
-    """The median over seeds with its 95% interval."""
+    """The median over seeds with its 95% interval. An untreated run ended before its method first acted."""
     runs = study.select("fourier", METHODS, op=TASKS)
+    untreated = study.maybe("fourier", METHODS, op=TASKS, untreated=True)
+
+    def cell(op: str, method: str) -> str:
+        counted, others = (some[(some.op == op) & (some.intervention == method)] for some in (runs, untreated))
+        return (steps_to_95(counted) + remarks({"untreated": len(others)})).removeprefix("not run, ")
+
     return pd.DataFrame(
         {
             "task": op,
             "method": method,
             "published": stated,
-            "ours": steps_to_95(runs[(runs.op == op) & (runs.intervention == method)]),
+            "ours": cell(op, method),
         }
         for op, row in _STAGE_3.items()
         for method, stated in zip(METHODS, row, strict=True)
@@ -202,7 +207,7 @@ def table_4(study: Study) -> pd.DataFrame:
             "published": _STAGE_4.get((layers, lam), ""),
             "ours": f"{runs.test_acc_add.mean():.1%}, {runs.test_acc_mul.mean():.1%}, "
             f"{runs.fourier_energy.mean():.3f}, {runs.fourier_energy_dlog.mean():.3f}",
-            "steps": f"{runs.steps.min():,}",
+            "steps": span(runs.steps),
             "seeds": len(runs),
         }
         for (layers, lam), runs in stage_4(study).groupby(["layers", "lam"])

@@ -6,21 +6,23 @@ import numpy as np
 import pandas as pd
 
 from grokking.multirun import statistics
+from grokking.multirun.report.outcomes import Outcomes, outcome, remarks, span
 from grokking.multirun.report.studies import geometry_data as data
 from grokking.multirun.report.studies.geometry_figures import PUBLISHED_T90
 from grokking.multirun.report.studies.study import ANY, GROKKING_OPS, OTHER_OPS, MissingRunsError, Study
-from grokking.multirun.report.studies.verdicts import Claims, Finding
+from grokking.multirun.report.studies.verdicts import Claims, Finding, at_most, between, every
 from grokking.multirun.statistics import Estimate
 
 CLAIMS = Claims()
 _CANNOT_GROK = [*OTHER_OPS, "random_labels"]
+_LONG_ENOUGH = 7500  # The steps after which the paper says that a run does not grok.
 
 
 def _mean(table: pd.DataFrame, column: str) -> Estimate:
     return statistics.mean(table[column], table.seed)
 
 
-def _control(get: Callable[[], tuple[str, bool]]) -> tuple[str, bool | None]:
+def _control(get: Callable[[], tuple[str, bool | None]]) -> tuple[str, bool | None]:
     try:
         return get()
     except MissingRunsError:
@@ -38,20 +40,21 @@ def _by_rate(runs: pd.DataFrame, column: str, spec: str) -> tuple[pd.Series, str
 
 @CLAIMS.add("Four operations grok at lr 1e-3", "mean t90 2,933, 3,433, 2,633, 1,867", "time")
 def four_grok(study: Study) -> Finding:
-    """Every run groks, and each operation's mean t90 is within 15%."""
+    """Every run groks, and each operation's mean t90 is within 15%. A run fails to grok if it has had 7,500 steps."""
     runs = data.by_op(study.select(op=GROKKING_OPS))
-    means = {op: _mean(group, "t90") for op, group in runs.groupby("op", sort=False)}
-    close = all(abs(mean.value / PUBLISHED_T90[op] - 1) <= 0.15 for op, mean in means.items())
-    holds = close and runs.t_stop.notna().all() if len(means) == 4 else None
-    return Finding(runs, "; ".join(f"{op} {mean:,.0f}" for op, mean in means.items()), holds)
+    means = {op: data.mean_step(group, "t90") for op, group in runs.groupby("op", sort=False)}
+    close = [between(0.85 * PUBLISHED_T90[op], mean, 1.15 * PUBLISHED_T90[op]) for op, (mean, _) in means.items()]
+    grok = [False if steps >= _LONG_ENOUGH else None for steps in outcome(runs, "t_stop").query("never").when]
+    ours = "; ".join(f"{op} {text}" for op, (_, text) in means.items()) + remarks({"fell back": runs.fell_back.sum()})
+    return Finding(runs, ours, every(close + grok) if len(means) == 4 else None)
 
 
 @CLAIMS.add("Two operations do not grok", "none within 7,500 steps", "time")
 def two_do_not(study: Study) -> Finding:
     """No run groks, and each operation has a run of at least 7,500 steps."""
     runs = study.select(op=OTHER_OPS)
-    enough = (runs.groupby("op").steps.max() >= 7500).sum() == 2
-    ours = f"{runs.t_stop.count()}/{len(runs)} grok, in {runs.steps.min():,} to {runs.steps.max():,} steps"
+    enough = (runs.groupby("op").steps.max() >= _LONG_ENOUGH).sum() == 2
+    ours = f"{runs.t_stop.count()}/{len(runs)} grok, in {span(runs.steps)} steps"
     return Finding(runs, ours, False if runs.t_stop.count() else enough or None)
 
 
@@ -159,7 +162,7 @@ def onset_leads(study: Study) -> Finding:
     control = "; ".join(
         f"{name} leads by {runs[c].mean():,.0f} in {(runs[c] > 0).sum()}/{len(runs)}" for name, c in rivals.items()
     )
-    ours = f"lead {_mean(runs, 'lead'):,.0f}; {(runs.lead > 0).sum()}/{len(runs)}, p = {p:.2g}"
+    ours = f"lead {data.mean_where_known(runs, 'lead')}; {(runs.lead > 0).sum()}/{len(runs)}, p = {p:.2g}"
     return Finding(runs, ours, p < 0.01 if len(runs) >= 7 else None, control, placebo < 0.01)
 
 
@@ -168,7 +171,10 @@ def false_alarms(study: Study) -> Finding:
     """Most runs of the operations that do not grok have an onset."""
     runs = data.timed(study, _CANNOT_GROK)
     real, noise = runs[runs.op.isin(OTHER_OPS)], runs[runs.op == "random_labels"]
-    ours, control = (f"{r.t_onset.count()}/{len(r)}, at step {_mean(r, 't_onset'):,.0f}" for r in (real, noise))
+    ours, control = (
+        f"{r.t_onset.count()}/{len(r)}, mean step {data.mean_step(r, 't_onset')[1]}" if len(r) else ""
+        for r in (real, noise)
+    )
     return Finding(
         real,
         ours,
@@ -190,13 +196,18 @@ def without_decay(study: Study) -> Finding:
     """Most runs at wd 0 have an onset by the paper's float32 formula. Artefact if most have none by the exact defect
     on the same batches, which makes it rounding error."""
     runs = study.select(wd=0, having="defect_literal")
-    literal, exact = study.timed(runs, "defect_literal"), study.timed(runs)
-    ours, control = (
-        f"{r.t_onset.count()}/{len(r)} have an onset, peak {r.defect_max.max():,.0f}" for r in (literal, exact)
-    )
-    return Finding(
-        runs, ours, literal.t_onset.notna().mean() > 0.5, f"exact: {control}", exact.t_onset.notna().mean() < 0.5
-    )
+    literal = study.timed(runs, "defect_literal")
+
+    def tally(some: pd.DataFrame) -> str:
+        return f"{some.t_onset.count()}/{len(some)} have an onset, peak {some.defect_max.max():,.0f}"
+
+    def control() -> tuple[str, bool]:
+        if "defect_max" not in (exact := study.timed(runs)):
+            raise MissingRunsError
+        exact = exact.dropna(subset="defect_max")
+        return f"exact: {tally(exact)}", exact.t_onset.notna().mean() < 0.5
+
+    return Finding(runs, tally(literal), literal.t_onset.notna().mean() > 0.5, *_control(control))
 
 
 @CLAIMS.add("The lead grows faster than t90", "α = 1.27 ± 0.03", "lr")
@@ -218,24 +229,32 @@ def lead_fraction(study: Study) -> Finding:
     runs = runs.assign(null=1 - runs.t_onset.median() / runs.t90)
     (ours, text), (null, control) = _by_rate(runs, "lead_fraction", ".0%"), _by_rate(runs, "null", ".0%")
     holds = ours.is_monotonic_decreasing if len(ours) >= 3 else None
+    text += f"; {runs.lead.isna().sum()}/{len(runs)} runs have no lead" * bool(runs.lead.isna().any())
     return Finding(runs, text, holds, f"constant onset: {control}", null.is_monotonic_decreasing)
 
 
 @CLAIMS.add("The time to grok goes as 1 / lr", "exponent about −1", "lr")
 def inverse_rate(study: Study) -> Finding:
-    """The exponent of t90 in lr is between −1.25 and −0.75."""
-    runs = data.rates(study, GROKKING_OPS)
-    exponent = statistics.power_law(runs.lr, runs.t90).exponent
-    return Finding(runs, f"{exponent:.2f}", -1.25 <= exponent.value <= -0.75 if runs.lr.nunique() >= 3 else None)
+    """The exponent of t90 in lr is between −1.25 and −0.75. A run that does not get there counts at its last step,
+    if that is later than the others predict."""
+    runs = outcome(data.rates(study, GROKKING_OPS), "t90")
+    exponent = statistics.censored_power_law(runs.lr, runs.when, runs.never).exponent
+    holds = -1.25 <= exponent.value <= -0.75 if runs.lr[~runs.never].nunique() >= 3 else None
+    return Finding(runs, f"{exponent:.2f}{Outcomes.read(runs, 'when').missed()}", holds)
 
 
 @CLAIMS.add("Which operations grok does not depend on the rate", "the same four at six rates", "lr")
 def same_boundary(study: Study) -> Finding:
-    """With both kinds of operation run at three rates or more, only the four reach 90%, and always."""
+    """With both kinds of operation run at three rates or more, only the four reach 90% within their budgets, and
+    always."""
     runs = data.rates(study)
     wrong = runs.t90.notna() != runs.op.isin(GROKKING_OPS)
     enough = runs[runs.op.isin(OTHER_OPS)].lr.nunique() >= 3
-    return Finding(runs, f"{wrong.sum()}/{len(runs)} runs go against it", not wrong.any() if enough else None)
+    return Finding(
+        runs,
+        f"{wrong.sum()}/{len(runs)} runs go against it, in {span(runs.steps)} steps",
+        not wrong.any() if enough else None,
+    )
 
 
 @CLAIMS.add(
@@ -255,8 +274,8 @@ def slow_regime(study: Study) -> Finding:
     runs = study.timed(study.select("slow", having="defect"))
     done = runs[runs.t90.notna()]
     ours, control = (
-        f"t90 {_mean(done, 't90'):,.0f}; lead {_mean(done, 'lead'):,.0f}",
-        f"memorisation: {_mean(done, 'lead_mem'):,.0f}",
+        f"t90 {data.mean_step(runs, 't90')[1]}; lead {data.mean_where_known(runs, 'lead')}",
+        f"memorisation: {data.mean_where_known(runs, 'lead_mem')}",
     )
     return Finding(runs, ours, (done.lead > 0).all() if len(done) else None, control, (done.lead_mem > 0).all())
 
@@ -268,23 +287,22 @@ def projection_delays(study: Study) -> Finding:
     """At s = 0.75 the mean delay of the stop step is at least 300, half the least published. Artefact if it is with
     a random basis in the same matrices."""
     runs = data.intervened(study, "project", op=GROKKING_OPS, strength=[0.25, 0.5, 0.75])
-    delays = {s: statistics.mean(g.when - g.baseline, g.seed) for s, g in runs.groupby(data.STRENGTH)}
+    delays = {s: data.mean_delay(group) for s, group in runs.groupby(data.STRENGTH)}
 
-    def control() -> tuple[str, bool]:
-        sham = _mean(data.intervened(study, "project", strength=0.75, basis="random_blocks"), "delay")
-        return f"random basis in the same matrices: {sham:+,.0f}", sham.value >= 300
+    def control() -> tuple[str, bool | None]:
+        sham, text = data.mean_delay(data.intervened(study, "project", strength=0.75, basis="random_blocks"))
+        return f"random basis in the same matrices: {text}", at_most(300, sham)
 
-    ours = "; ".join(f"{delay:+,.0f} at {s:g}" for s, delay in delays.items())
-    return Finding(runs, ours, delays[0.75].value >= 300 if 0.75 in delays else None, *_control(control))
+    ours = "; ".join(f"{text} at {s:g}" for s, (_, text) in delays.items())
+    return Finding(runs, ours, at_most(300, delays[0.75][0]) if 0.75 in delays else None, *_control(control))
 
 
 @CLAIMS.add("A random basis has no such effect", "under 50 steps", "proj")
 def random_projection(study: Study) -> Finding:
     """All runs grok, and the mean delay at s < 1 is within one record, 100 steps."""
     runs = data.intervened(study, "project", strength=[0.25, 0.5, 0.75], basis="random")
-    return Finding(
-        runs, f"{_mean(runs, 'delay'):+,.0f}", abs(_mean(runs, "delay").value) <= 100 and not runs.never.any()
-    )
+    delay, ours = data.mean_delay(runs)
+    return Finding(runs, ours, between(-100, delay, 100))
 
 
 @CLAIMS.add("Full suppression prevents grokking", "0/12 within 15,000 steps", "proj")
@@ -297,21 +315,23 @@ def projection_blocks(study: Study) -> Finding:
         accuracy = study.last(some, "train_acc").mean()
         return f"{(~some.never).sum()}/{len(some)} within {some.steps.min():,}, training accuracy {accuracy:.0%}"
 
-    def control() -> tuple[str, bool]:
-        sham = data.intervened(study, "project", strength=1, basis="random")
-        return f"random basis: {tally(sham)}", sham.never.all()
+    def blocked(some: pd.DataFrame) -> bool | None:
+        return some.never.all() and ((~some.baseline_never & (some.stop_step >= 2 * some.baseline)).all() or None)
 
-    holds = runs.never.all() and ((runs.steps >= 2 * runs.baseline).all() or None)
-    return Finding(runs, tally(runs), holds, *_control(control))
+    def control() -> tuple[str, bool | None]:
+        sham = data.intervened(study, "project", strength=1, basis="random")
+        return f"random basis: {tally(sham)}", blocked(sham)
+
+    return Finding(runs, tally(runs), blocked(runs), *_control(control))
 
 
 @CLAIMS.add("Kicks along the commutator do not hasten grokking", "27/27 grok near step 3,200", "kick")
 def kicks(study: Study) -> Finding:
     """No amplitude brings the mean stop step forward by more than 10%."""
     runs = data.intervened(study, "kick", amplitude=ANY, direction=ANY)
-    runs, arms = runs.assign(shift=runs.when - runs.baseline), {}
+    arms = {}
     for direction, arm in runs.groupby("intervention.kick.direction"):
-        shifts = {alpha: _mean(g, "shift") for alpha, g in arm.groupby("intervention.kick.amplitude")}
-        text = f"{(~arm.never).sum()}/{len(arm)} grok; " + "; ".join(f"{s:+,.0f} at {a:g}" for a, s in shifts.items())
-        arms[direction] = text, min(shift.value for shift in shifts.values()) >= -0.1 * arm.baseline.mean()
+        shifts = {alpha: data.mean_delay(group) for alpha, group in arm.groupby("intervention.kick.amplitude")}
+        text = f"{(~arm.never).sum()}/{len(arm)} grok; " + "; ".join(f"{t} at {a:g}" for a, (_, t) in shifts.items())
+        arms[direction] = text, every(at_most(-0.1 * arm.baseline.mean(), shift) for shift, _ in shifts.values())
     return Finding(runs, *arms.get("commutator", ("", None)), f"random kicks: {arms.get('random', ['not run'])[0]}")

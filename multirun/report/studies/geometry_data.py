@@ -1,11 +1,13 @@
 """The geometry paper's grids, as the tables that its figures and its claims both use."""
 
+import math
 from typing import Any
 
 import pandas as pd
 
 from grokking.multirun import statistics
-from grokking.multirun.report.studies.study import ANY, GROKKING_OPS, PAPER_OPS, MissingRunsError, Study, outcome
+from grokking.multirun.report.outcomes import Bounds, Outcomes, outcome, span
+from grokking.multirun.report.studies.study import ANY, GROKKING_OPS, PAPER_OPS, MissingRunsError, Study
 
 STRENGTH, BASIS = "intervention.project.strength", "intervention.project.basis"
 WITH_CONTROL = [*PAPER_OPS, "random_labels"]
@@ -65,10 +67,37 @@ def phases(study: Study) -> pd.DataFrame:
 
 
 def intervened(study: Study, intervention: str, **conditions: Any) -> pd.DataFrame:
-    """With the stop step as the outcome, and its `delay` against the baseline of the same operation and seed."""
-    runs = outcome(study.select(intervention=intervention, **conditions), "t_stop")
-    baseline = study.select(op=GROKKING_OPS)[["op", "seed", "t_stop"]].rename(columns={"t_stop": "baseline"})
-    runs = runs.merge(baseline, on=["op", "seed"])
+    """With the `outcome` `stop_step`, and that of the `baseline` of the same operation and seed."""
+    runs = outcome(study.select(intervention=intervention, **conditions), "t_stop", "stop_step")
+    baseline = outcome(study.select(op=GROKKING_OPS), "t_stop", "baseline")[["op", "seed", "baseline", "never"]]
+    runs = runs.merge(baseline.rename(columns={"never": "baseline_never"}), on=["op", "seed"])
     if runs.empty:
         raise MissingRunsError
-    return by_op(runs.assign(delay=runs.t_stop - runs.baseline, stop_step=runs.when))
+    return by_op(runs)
+
+
+def mean_step(runs: pd.DataFrame, event: str) -> tuple[Bounds, str]:
+    """The mean over seeds, also as text. A run that did not get there makes it a lower bound."""
+    found = Outcomes.of(runs, event)
+    mean = statistics.mean(found.when, runs.seed)
+    if not found.never.any():
+        return Bounds(mean.value, mean.value), f"{mean:,.0f}"
+    text = f"not within {span(found.when)}" if found.never.all() else f">{mean.value:,.0f}{found.missed()}"
+    return Bounds(mean.value, math.inf), text
+
+
+def mean_delay(runs: pd.DataFrame) -> tuple[Bounds, str]:
+    """Of `intervened` runs against their baselines, likewise. A baseline that did not grok makes it an upper bound."""
+    mean, missed = statistics.mean(runs.stop_step - runs.baseline, runs.seed), Outcomes.read(runs, "stop_step").missed()
+    if late := runs.baseline_never.sum():
+        value = "unknown" if missed else f"under {mean.value:+,.0f}"
+        text = f"{value} ({late}/{len(runs)} baselines not within {span(runs.baseline[runs.baseline_never])}{missed})"
+    else:
+        text = f"over {mean.value:+,.0f} ({missed.removeprefix(', ')})" if missed else f"{mean:+,.0f}"
+    return Bounds(-math.inf if late else mean.value, math.inf if missed else mean.value), text
+
+
+def mean_where_known(runs: pd.DataFrame, column: str, spec: str = ",.0f") -> str:
+    """For a lead, which only runs with both of its events have."""
+    known = runs[column].count()
+    return f"{statistics.mean(runs[column], runs.seed):{spec}}" + f" in {known}/{len(runs)}" * int(known < len(runs))

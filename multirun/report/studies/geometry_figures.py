@@ -4,6 +4,7 @@ import pandas as pd
 
 from grokking.multirun import statistics
 from grokking.multirun.report.figure import Catalogue
+from grokking.multirun.report.outcomes import Outcomes, outcome, remarks, span
 from grokking.multirun.report.plots import Dots, Heat, Lines, Plot, Scatter
 from grokking.multirun.report.studies import geometry_data as data
 from grokking.multirun.report.studies.geometry_data import BASIS, STRENGTH, WITH_CONTROL
@@ -12,10 +13,6 @@ from grokking.multirun.report.studies.study import ANY, GROKKING_OPS, PAPER_OPS,
 FIGURES = Catalogue()
 PUBLISHED_T90 = {"add": 2933, "sub": 3433, "mul": 2633, "x2_y2": 1867}
 _IDS = ["run", "op", "seed", "wd"]
-
-
-def _mean(runs: pd.DataFrame, column: str, spec: str = ",.0f") -> str:
-    return format(statistics.mean(runs[column], runs.seed), spec)
 
 
 def _defect_and_accuracy(study: Study, runs: pd.DataFrame, hue: str, panel: str | None) -> list[Plot]:
@@ -38,10 +35,10 @@ def table_1(study: Study) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "operation": op,
-            "grokked": f"{runs.t_stop.count()}/{len(runs)}",
-            "t90": _mean(runs, "t90"),
-            "published t90": f"{PUBLISHED_T90[op]:,}" if op in PUBLISHED_T90 else "never",
-            "steps run": f"{runs.steps.min():,} to {runs.steps.max():,}",
+            "grokked": f"{runs.t_stop.count()}/{len(runs)}" + remarks({"fell back": runs.fell_back.sum()}),
+            "t90": data.mean_step(runs, "t90")[1],
+            "published t90": f"{PUBLISHED_T90[op]:,}" if op in PUBLISHED_T90 else "not within 7,500",
+            "steps run": span(runs.steps),
         }
         for op, runs in data.by_op(study.select(op=PAPER_OPS)).groupby("op", sort=False)
     )
@@ -59,11 +56,11 @@ def table_2(study: Study) -> pd.DataFrame:
         runs, rho = study.timed(runs), study.table("projection")
         rho = rho[rho.run.isin(runs.run) & (rho.basis == "trajectory")] if len(rho) else rho
         table[regime] = [
-            _mean(runs[runs.op == "add"], "t90"),
-            _mean(rho, "rho", ".5f") if len(rho) else "not run",
+            data.mean_step(add, "t90")[1] if len(add := runs[runs.op == "add"]) else "not run",
+            f"{statistics.mean(rho.rho, rho.seed):.5f}" if len(rho) else "not run",
             f"{(runs.lead > 0).sum()}/{len(runs)}",
-            _mean(runs, "lead"),
-            _mean(runs, "lead_fraction", ".2f"),
+            data.mean_where_known(runs, "lead"),
+            data.mean_where_known(runs, "lead_fraction", ".2f"),
         ]
     table["published fast"] = ["2,900", "1.000", "12/12", "1,100", "0.38"]
     table["published slow"] = ["570,000", "1.000", "2/2", "558,000", "0.55"]
@@ -183,11 +180,15 @@ def figure_8(study: Study) -> list[Plot]:
 
 @FIGURES.add("geometry-9", "Figure 9. Learning rate against operation", "lr")
 def figure_9(study: Study) -> list[Plot]:
-    """Medians over seeds, but for the share that grokked. An empty cell was not run, or has no lead."""
+    """Medians over seeds, but for the share that grokked. >N is not within N steps. An empty cell was not run,
+    or has no lead."""
     runs = data.rates(study)
-    runs = runs.assign(grokked=runs.t_stop.notna(), t90=runs.t90.fillna(float("inf")))
-    titles = {"grokked": "share grokked", "t90": "t90", "defect_max": "largest defect", "lead": "lead"}
-    return [Heat(runs, "lr", "op", title=title, value=name, mean=name == "grokked") for name, title in titles.items()]
+    return [
+        Heat(outcome(runs, "t_stop", "t_stop"), "lr", "op", title="share grokked", value="t_stop", share=True),
+        Heat(outcome(runs, "t90", "t90"), "lr", "op", title="t90", value="t90"),
+        Heat(runs, "lr", "op", title="largest defect", value="defect_max"),
+        Heat(runs, "lr", "op", title="lead", value="lead"),
+    ]
 
 
 @FIGURES.add("geometry-10", "Figure 10. Addition at each learning rate", "lr")
@@ -232,10 +233,12 @@ def figure_14(study: Study) -> list[Plot]:
 
 
 def _dose_and_success(runs: pd.DataFrame, dose: str, arm: str) -> list[Plot]:
-    success = runs.assign(grokked=~runs.never).groupby([arm, dose], as_index=False).grokked.mean()
+    shares = [(*key, Outcomes.read(group, "stop_step").share()) for key, group in runs.groupby([arm, dose])]
     return [
         Dots(runs, dose, "stop_step", arm, level=runs.baseline.mean(), joined=True),
-        Dots(success.rename(columns={"grokked": "share grokked"}), dose, "share grokked", arm, level=0, joined=True),
+        Dots(
+            pd.DataFrame(shares, columns=[arm, dose, "share grokked"]), dose, "share grokked", arm, level=0, joined=True
+        ),
     ]
 
 

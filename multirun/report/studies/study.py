@@ -11,6 +11,7 @@ import pandas as pd
 from grokking.multirun import statistics
 from grokking.multirun.plugins.compose import compose
 from grokking.multirun.report import settings
+from grokking.multirun.report.outcomes import with_falls
 from grokking.storage.folder import FINISHED
 from grokking.storage.results import Results, flatten
 
@@ -19,7 +20,7 @@ OTHER_OPS = ["x2_xy_y2", "x3_xy"]
 PAPER_OPS = GROKKING_OPS + OTHER_OPS
 ANY = object()
 # Runs that differ only in these are one training, measured in different ways.
-_MEASURING = ("probe", "eval_every", "precision", "lam", "skip_zero")
+_MEASURING = ("probe", "eval_every")
 _DEFECT_OPTIONS = {"probe.defect.samples": 5, "probe.defect.eta": 1e-3, "probe.defect.batch_size": 512}
 _WINDOW = {"start": 0, "every": 1}
 
@@ -29,13 +30,17 @@ class MissingRunsError(LookupError):
 
 
 class Study:
-    """`overrides` say how the runs at hand depart from the published set-ups, as in `p=23`."""
+    """`overrides` say how the runs at hand depart from the published set-ups, as in `p=23`.
+
+    `runs` are those that count: finished, and neither stale nor untreated.
+    """
 
     def __init__(self, results: Results, out: Path, overrides: Sequence[str] = ()) -> None:
-        self.results, self.out, self.overrides = results, out, list(overrides)
-        self.runs = results.runs[results.runs.status.isin(FINISHED)]
+        self.results, self.out, self.overrides = results, out, tuple(overrides)
+        self._finished = finished = with_falls(results)[results.runs.status.isin(FINISHED)]
+        self.runs = finished[~finished.stale & ~finished.untreated]
         self.table = functools.cache(results.table)
-        self._defaults, self._timing = functools.cache(self._compose), functools.cache(self._time)
+        self._timing = functools.cache(self._time)
         self._curves = dict(list(results.metrics.groupby("run", sort=False)))
 
     def select(
@@ -44,15 +49,18 @@ class Study:
         intervention: str | list[str] = "none",
         curriculum: str | list[str] = "none",
         having: str | None = None,
+        untreated: bool = False,
         **conditions: Any,
     ) -> pd.DataFrame:
         """Finished runs in which every key has the set-up's value, or the one(s) given here, or `ANY`.
 
         A condition names the end of a key: `strength`, `layers`. `having` is a metric or a table that
-        the runs must have. Of runs that are one training, the longest is kept.
+        the runs must have. Of runs that are one training, the longest is kept. With `untreated`, these
+        are the runs that do not count because they ended before their intervention acted.
         """
+        among = self._finished[~self._finished.stale & self._finished.untreated] if untreated else self.runs
         parts = [
-            self._matching(setup, name, phase, conditions)
+            self._matching(among, setup, name, phase, conditions)
             for name in _listed(intervention)
             for phase in _listed(curriculum)
         ]
@@ -74,9 +82,22 @@ class Study:
         except MissingRunsError:
             return self.runs.iloc[:0]
 
+    def notes(self) -> list[str]:
+        """What a reader must know of the runs that do not count."""
+        runs, precision = self.results.runs, _published(self.overrides, "geometry", "none", "none")["precision"]
+        notes = [
+            f"{count} of the runs {'is' if count == 1 else 'are'} {reason}, and so in no verdict, study or diagram."
+            for reason in ("stale", "untreated")
+            if (count := runs[reason].sum())
+        ]
+        return notes + [
+            f"The studies use {precision} runs only. For the {count} in {other}, give the report precision={other}."
+            for other, count in runs.precision[runs.precision != precision].value_counts().items()
+        ]
+
     @functools.cached_property
     def scored(self) -> dict[str, pd.DataFrame]:
-        """For each tuned experiment, its finished scoring runs, with what was tried for their method."""
+        """Each tuned experiment's finished scoring runs, counted or not, with what was tried for their method."""
         found = {}
         for path in sorted(self.out.glob("tuning/*.json")):
             parts = []
@@ -84,7 +105,7 @@ class Study:
                 best = ", ".join(f"{settings.short(key)}={settings.show(v)}" for key, v in record["best"].items())
                 tuning = f"{record['settings']} settings, {len(record['tuned'])} runs"
                 edges = ", ".join(map(settings.short, record["edges"]))
-                runs = self.runs[self.runs.run.isin(record["scored"])]
+                runs = self._finished[self._finished.run.isin(record["scored"])]
                 parts.append(runs.assign(method=method, best=best, tuning=tuning, edges=edges))
             if len(runs := pd.concat(parts)):
                 found[path.stem] = runs
@@ -124,31 +145,33 @@ class Study:
         wanted = [c for c in ("step", "train_loss", "train_acc", "test_acc", "weight_norm", column) if c in curve]
         return statistics.timing(curve[wanted].to_dict("records"), floor, column)
 
-    def _compose(self, setup: str, intervention: str, curriculum: str) -> dict[str, Any]:
-        chosen = {"setup": setup, "intervention": intervention, "curriculum": curriculum}
-        top_level = [o for o in self.overrides if o.startswith(("model.", "optimizer.")) or "." not in o.split("=")[0]]
-        own = [
-            o for o in self.overrides if o.startswith((f"intervention.{intervention}.", f"curriculum.{curriculum}."))
-        ]
-        return flatten(compose([*top_level, *own, *(f"{k}={v}" for k, v in chosen.items())]).configs[0])
-
-    def _matching(self, setup: str, intervention: str, curriculum: str, conditions: dict[str, Any]) -> pd.DataFrame:
-        runs = self.runs
+    def _matching(
+        self, runs: pd.DataFrame, setup: str, intervention: str, curriculum: str, conditions: dict[str, Any]
+    ) -> pd.DataFrame:
         if len(runs):
             runs = runs[(runs.setup == setup) & (runs.intervention == intervention) & (runs.curriculum == curriculum)]
         if runs.empty:
             return runs
-        defaults, keep = self._defaults(setup, intervention, curriculum), pd.Series(True, index=runs.index)
+        defaults, keep = _published(self.overrides, setup, intervention, curriculum), pd.Series(True, index=runs.index)
         keep &= runs.skip_zero == ((runs.op == "mul") & (setup in ("geometry", "slow")))
         for column in settings.setting_columns(runs):
             values, leaf = runs[column], column.rpartition(".")[2]
             if column in _DEFECT_OPTIONS:
                 keep &= values.isna() | (values == _DEFECT_OPTIONS[column])
-            elif not column.startswith(_MEASURING) and (column in defaults or values.notna().any()):
+            elif not column.startswith((*_MEASURING, "skip_zero")) and (column in defaults or values.notna().any()):
                 wanted = conditions.get(leaf, defaults.get(column, _WINDOW.get(leaf)))
                 if wanted is not ANY:
                     keep &= values.isna() if wanted is None else values.isin(_listed(wanted))
         return runs[keep]
+
+
+@functools.cache
+def _published(overrides: tuple[str, ...], setup: str, intervention: str, curriculum: str) -> dict[str, Any]:
+    """The columns of a run of the published set-up, but for those of the overrides that apply to it."""
+    chosen = {"setup": setup, "intervention": intervention, "curriculum": curriculum}
+    top_level = [o for o in overrides if o.startswith(("model.", "optimizer.")) or "." not in o.split("=")[0]]
+    own = [o for o in overrides if o.startswith((f"intervention.{intervention}.", f"curriculum.{curriculum}."))]
+    return flatten(compose([*top_level, *own, *(f"{k}={v}" for k, v in chosen.items())]).configs[0])
 
 
 def _listed(value: Any) -> list[Any]:
@@ -157,8 +180,3 @@ def _listed(value: Any) -> list[Any]:
 
 def _joined(table: pd.DataFrame, runs: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     return table.merge(runs[["run", *(c for c in columns if c not in table)]], on="run")
-
-
-def outcome(runs: pd.DataFrame, event: str) -> pd.DataFrame:
-    """The runs with `when`: the event's step, or, where `never` is set, the step at which they gave up."""
-    return runs.assign(when=runs[event].fillna(runs.steps), never=runs[event].isna())

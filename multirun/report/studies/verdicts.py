@@ -1,11 +1,35 @@
 """A verdict on a published claim, computed from the runs by a stated rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import pandas as pd
 
+from grokking.multirun.report.outcomes import Bounds
 from grokking.multirun.report.studies.study import MissingRunsError, Study
+
+
+def at_most(left: Bounds | float, right: Bounds | float) -> bool | None:
+    """None if the runs ended too soon to tell, here and in the functions below."""
+    a, b = (side if isinstance(side, Bounds) else Bounds(side, side) for side in (left, right))
+    return True if a.high <= b.low else False if a.low > b.high else None
+
+
+def below(left: Bounds | float, right: Bounds | float) -> bool | None:
+    return opposite(at_most(right, left))
+
+
+def between(low: float, value: Bounds, high: float) -> bool | None:
+    return every([at_most(low, value), at_most(value, high)])
+
+
+def opposite(answer: bool | None) -> bool | None:
+    return None if answer is None else not answer
+
+
+def every(answers: Iterable[bool | None]) -> bool | None:
+    found = set(answers)
+    return False if False in found else None if None in found else True
 
 
 @dataclass
@@ -16,7 +40,7 @@ class Finding:
     ours: str
     holds: bool | None
     control: str = ""
-    control_too: bool | None = False  # None if the rule needs a control that has not been run.
+    control_too: bool | None = False  # None if the rule needs a control that has not been run, or not for long enough.
 
     @property
     def verdict(self) -> str:

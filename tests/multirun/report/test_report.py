@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import os
@@ -7,77 +8,52 @@ import subprocess
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import grokking
-from grokking import report, reproduce
+from grokking import report
 from grokking.multirun.report import build
-from grokking.multirun.report.studies import geometry_claims
+from grokking.multirun.report.leaderboard import leaderboards
 from grokking.multirun.report.studies.study import Study
-from grokking.multirun.report.studies.verdicts import Finding
-from grokking.storage import events
-from grokking.storage.folder import Folder
+from grokking.multirun.report.sweep_figures import sweep_figures
 from grokking.train import main
-from helpers import config, merged
+from helpers import merged
 
 TINY = ["p=13", "model.width=8", "model.hidden=16", "batch_size=32"]
 
 
-def invent(out, *overrides, t90=3000, onset=2000):
-    """A run's small tables, with made-up curves that cross where they are told to."""
-    settings = config(*overrides)
-    steps = range(0, 8001, 100)
-    history = [
-        {
-            "step": t,
-            "train_loss": 1,
-            "train_acc": float(t >= 400),
-            "test_acc": float(t >= t90),
-            "defect": 1 + 99 * (t >= onset),
-        }
-        for t in steps
-    ]
-    history = [
-        record | {"alignment_ratio": 1.5, "alignment_null": 1, "defect_p25": 1, "defect_p75": 100} for record in history
-    ]
-    found = events.find_events(history, 0.98, 20)
-    run = Folder(out / "-".join(overrides))
-    run.write_summary(
-        {"status": "grokked" if found["t_stop"] else "stalled", "steps": 8000, **found, "config": settings.model_dump()}
-    )
-    run.write_metrics(history)
-
-
-def verdicts(out):
-    return geometry_claims.CLAIMS.table(Study(grokking.load(out), out)).set_index("claim").verdict
-
-
-def test_verdicts_follow_the_runs(tmp_path):
-    for op, t90 in ("add", 2900), ("sub", 3400), ("mul", 2600), ("x2_y2", 1900):
-        for seed in 0, 1:
-            invent(tmp_path, f"op={op}", f"seed={seed}", t90=t90, onset=1000)
-    invent(tmp_path, "op=add", "model.layers=1", t90=100)  # Not the paper's model, so it must not count.
-    found = verdicts(tmp_path)
-    assert found["Four operations grok at lr 1e-3"] == "replicates"
-    assert found["The defect's onset precedes grokking"] == "artefact"  # Memorisation comes first as well.
-    assert found["Two operations do not grok"] == "not run"
-    invent(tmp_path, "op=add", "seed=2", t90=math.inf)
-    invent(tmp_path, "op=x3_xy")
-    found = verdicts(tmp_path)
-    assert (found["Four operations grok at lr 1e-3"], found["Two operations do not grok"]) == ("fails", "fails")
-
-
-def test_figures_and_claims_over_learning_rates(tmp_path):
-    for lr, t90 in (1e-3, 2500), (4e-4, 7000), (6e-4, 4400):
-        invent(tmp_path, f"lr={lr}", t90=t90)
-    found, made = verdicts(tmp_path), build.Report(tmp_path, [])
-    assert found["The time to grok goes as 1 / lr"] == "replicates"
-    assert found["The warning comes relatively earlier at lower rates"] == "artefact"
+def test_figures_over_learning_rates(invent, tmp_path):
+    for lr, t90 in (1e-3, 2500), (4e-4, 7000), (6e-4, 4400), (1e-4, math.inf):
+        invent(lr=lr, t90=t90, alignment_ratio=1.5, alignment_null=1, defect_p25=1, defect_p75=100)
+    made = build.Report(tmp_path, [])
     made.write()
     assert {f"geometry-{n}" for n in range(9, 14)} <= made.images.keys()
 
 
-def test_a_claim_whose_control_is_missing_is_not_judged():
-    assert Finding(pd.DataFrame(), "", True, control_too=None).verdict == "not run"
+def test_a_phase_diagram_allows_for_short_runs_and_keeps_tables_apart(invent, tmp_path):
+    for name, lr in itertools.product(["one", "two"], [1e-3, 1e-2]):
+        keys = {"table": f"{name}/data.csv", "data_digest": name, "lr": lr, "t90": 3000 if name == "one" else math.inf}
+        invent(seed=0, update_norm=0.1, loss_spike=2, **keys)
+        invent(seed=1, steps=20, **keys)
+    curves, diagram = sweep_figures(Study(grokking.load(tmp_path), tmp_path))
+    assert [plot.y for plot in curves.plots][-2:] == ["loss_spike", "update_norm"]
+    for plot, cells in zip(diagram.plots, (["1", "1", "0", "0"], ["3000", "3000", ">20", ">20"]), strict=True):
+        plot.draw(ax := Figure().subplots(), plot.data, {})
+        assert [text.get_text() for text in ax.texts] == cells
+
+
+def test_a_leaderboard_names_its_budget_and_what_it_left_out(invent, tmp_path):
+    scored = {"fast": [invent(lr=0.01)], "slow": [invent(t90=math.inf)], "kick": [invent("intervention=kick", t90=100)]}
+    record = {
+        name: {"settings": 1, "tuned": [], "best": {}, "edges": [], "scored": runs} for name, runs in scored.items()
+    }
+    (tmp_path / "tuning").mkdir()
+    (tmp_path / "tuning/board.json").write_text(json.dumps(record))
+    results = grokking.load(tmp_path)
+    results.runs["untreated"] = results.runs.intervention == "kick"
+    board = next(leaderboards(Study(results, tmp_path)))
+    assert board.table[["method", "steps to 95%"]].to_numpy().tolist() == [["fast", "3,000"], ["slow", ">8,000"]]
+    assert board.caption.endswith("Left out as untreated: 1 of kick.")
 
 
 @pytest.fixture(scope="module")
@@ -169,20 +145,3 @@ def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
     }
     assert {f"geometry-{n}" for n in range(1, 23)} - missing <= made.images.keys()
     assert len(made.verdicts()) >= 30
-
-
-def test_reproduce_stops_at_its_time_limit_and_reports(tmp_path, monkeypatch, no_figure):
-    monkeypatch.setitem(reproduce.GRIDS, "reduced", ["kick", "time"])
-    arguments = [
-        "--minutes",
-        "0.05",
-        "--out",
-        str(tmp_path),
-        *TINY,
-        "logger=none",
-        "hydra/launcher=basic",
-        "compile=false",
-    ]
-    assert reproduce.main(arguments) == 130
-    assert grokking.load(tmp_path).runs.status.tolist() == ["interrupted"]
-    assert (tmp_path / "report.html").exists()

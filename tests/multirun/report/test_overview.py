@@ -1,0 +1,117 @@
+"""The closing table and figure, and the settings that they show."""
+
+import subprocess
+import sys
+from math import inf
+
+import pytest
+from rich.console import Console
+
+import grokking
+from grokking.multirun.report import overview, settings
+from grokking.multirun.report.studies.study import Study
+from grokking.multirun.report.sweep_figures import sweep_figures
+
+
+def labels(out):
+    return overview.lines(grokking.load(out)).setting.tolist()
+
+
+def line(results):
+    (found,) = overview.lines(results).to_dict("records")
+    return found
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        ([{"seed": seed, "data_seed": 0} for seed in range(3)], ["op=add"]),
+        ([{"lr": 1.0000001e-3}, {"lr": 1e-3}, {"lr": 1e-3, "seed": 1}], ["lr=0.001", "lr=0.0010000001"]),
+        ([{"lr": 1e-3}, {"lr": 1e-3 + 1e-15}], ["lr=0.001 #1", "lr=0.001 #2"]),
+        ([{"wd": 0.0}, {"wd": 1.0, "precision": "bf16"}], ["wd=0 precision=fp32", "wd=1 precision=bf16"]),
+        (
+            [{"table": f"/data/{name}/data.csv", "data_digest": name} for name in ("one", "two")],
+            ["table=one/data.csv", "table=two/data.csv"],
+        ),
+        (
+            [{"table": "data.csv", "data_digest": digest} for digest in ("aaaaaaaa", "bbbbbbbb")],
+            ["table=data.csv@aaaaaa", "table=data.csv@bbbbbb"],
+        ),
+        ([{"table": f"{seed}.csv", "data_digest": "same", "seed": seed} for seed in (0, 1)], ["op=add"]),
+        (
+            [{}, *({"branch": f"runs/a/{step}.safetensors", "branch_digest": step} for step in ("100", "200"))],
+            ["default", "branch=100.safetensors", "branch=200.safetensors"],
+        ),
+    ],
+)
+def test_each_setting_has_one_readable_label(invent, tmp_path, runs, expected):
+    for keys in runs:
+        invent(**keys)
+    assert labels(tmp_path) == expected
+
+
+def test_the_order_of_probes_and_a_users_own_keys_are_no_part_of_a_setting(invent, tmp_path):
+    invent("probe=[fourier,norms]", seed=0, note="a")
+    invent("probe=[norms,fourier]", seed=1, note="b")
+    invent("probe=[norms,fourier]", lr=0.01, note="c")
+    assert labels(tmp_path) == ["lr=0.001", "lr=0.01"]
+    assert "note" not in settings.setting_columns(grokking.load(tmp_path).runs)
+
+
+def test_stale_runs_have_a_line_of_their_own(invent, tmp_path):
+    invent(seed=0)
+    invent(seed=1, t90=inf)
+    results = grokking.load(tmp_path)
+    results.runs.loc[results.runs.seed == 0, ["setting", "stale"]] = "older", True
+    found = overview.lines(results)
+    assert dict(zip(found.setting, found.grokked, strict=True)) == {"op=add (stale)": "1/1", "op=add": "0/1"}
+
+
+def test_untreated_runs_are_marked_and_not_counted(invent, tmp_path):
+    invent("intervention=kick", seed=0, t90=100)
+    invent("intervention=kick", seed=1, t90=3000)
+    results = grokking.load(tmp_path)
+    results.runs["untreated"] = results.runs.seed == 0
+    assert (line(results)["grokked"], line(results)["t95"]) == ("1/1, 1 untreated", "3,000")
+    (curves,) = sweep_figures(Study(results, tmp_path))
+    assert set(curves.numbers().label) == {"op=add", "op=add (untreated)"}
+    results.runs["untreated"] = True
+    assert (line(results)["grokked"], line(results)["t95"]) == ("2 untreated", "–")
+
+
+@pytest.mark.parametrize(("last", "said"), [(0.5, "1/1, 1 fell back"), (0.96, "1/1, 1 fell back"), (0.99, "1/1")])
+def test_a_run_that_falls_back_is_said_to(invent, tmp_path, last, said):
+    invent(test_acc=lambda t: last if t > 7000 else float(t >= 3000))
+    assert line(grokking.load(tmp_path))["grokked"] == said
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        ([{"t90": t} for t in (3000, 4000, 6000)], ("3/3", "8,000", "4,000", "3,000 to 6,000")),
+        ([{}, {"t90": inf}, {"t90": inf}], ("1/3", "8,000", ">8,000", "3,000 to >8,000")),
+        ([{}, *[{"steps": 20}] * 2], ("1/3, 2 cut short", "20 to 8,000", "3,000", "3,000")),
+        ([{}, *[{"t90": inf, "status": "diverged"}] * 2], ("1/3, 2 diverged", "8,000", ">8,000", "3,000 to >8,000")),
+    ],
+)
+def test_a_line_has_its_budget_and_spread_and_allows_for_short_runs(invent, tmp_path, runs, expected):
+    for seed, curves in enumerate(runs):
+        invent(seed=seed, **curves)
+    found = line(grokking.load(tmp_path))
+    assert (found["grokked"], found["budget"], found["t95"], found["t95 range"]) == expected
+
+
+def test_a_users_text_stays_text(invent, tmp_path):
+    for name in "[bold]$\\x$", "_表":
+        invent(table=f"{name}.csv", data_digest=name, t90=inf)
+    console, results = Console(record=True, width=120), grokking.load(tmp_path)
+    console.print(overview.table(results))
+    text = console.export_text()
+    assert "table=[bold]$\\x$.csv" in text and ">N: not within N steps" in text
+    overview.draw(results, tmp_path / "figures/sweep.png")
+    assert (tmp_path / "figures/sweep.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_closing_a_sweep_does_not_import_the_slow_libraries():
+    code = "import sys, grokking.multirun.report.overview; print({'torch', 'scipy.stats'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
