@@ -17,8 +17,6 @@ Line = tuple[int, list[str]]  # A line's number and its cells.
 def reading(key: str, path: Path, limit: int = MAX_CSV_BYTES) -> Iterator[None]:
     """Whatever goes wrong with the file inside this block is a `UserError` that names it."""
     try:
-        if not path.is_file():
-            raise UserError("there is no such file.")
         if path.stat().st_size > limit:
             raise UserError(f"the file is over the limit of {limit // 10**6:,} MB.")
         yield
