@@ -8,9 +8,19 @@ defaults:
   - intervention: []
   - curriculum: []
   - analysis: []
-  - logger: wandb
+  - callbacks: []
+  - trainer: default
+  - logger: [wandb]
   - experiment: null
   - override hydra/launcher: fused
+  - override hydra/sweeper: grid
+  - override hydra/output: under_out
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+hydra:
+  job:
+    name: train
 
 op: add
 table: null

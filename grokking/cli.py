@@ -7,16 +7,21 @@ from typing import NoReturn
 
 from grokking.errors import UserError
 
+Main = Callable[[list[str]], int]
 
-def run(main: Callable[[list[str]], int]) -> NoReturn:
-    """Exit with `main`'s status. A user's mistake is one line on standard error, and status 2."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
+
+def status(main: Main, arguments: list[str]) -> int:
+    """`main`'s exit status. A user's mistake is one line on standard error, and status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="replace")  # Not every console can show λ.
     try:
-        status = main(sys.argv[1:])
+        return main(arguments)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
-        status = 2
+        return 2
     except KeyboardInterrupt:
-        status = 130
-    sys.exit(status)
+        return 130
+
+
+def run(main: Main) -> NoReturn:
+    sys.exit(status(main, sys.argv[1:]))

@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
             limit.start()
         for name in grids:
             print(f"experiment={name}", flush=True)
-            status = max(status, train.main([f"experiment={name}", f"out={options.out}", *options.overrides]))
+            status = max(status, train.run([f"experiment={name}", f"out={options.out}", *options.overrides]))
             if status > 1:
                 break
     except KeyboardInterrupt:

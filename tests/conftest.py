@@ -5,7 +5,7 @@ import torch
 from hypothesis import settings
 
 import grokking
-from grokking.train import main
+from grokking.train import run
 from helpers import merged
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -30,7 +30,7 @@ def train(tmp_path, no_figure):
 
     def train(*overrides, out="runs", status=0, options=()):
         arguments = merged(f"out={tmp_path / out}", "logger=none", "hydra.launcher.workers=0", *overrides)
-        assert main(["-m", *options, *arguments]) == status
+        assert run(["-m", *options, *arguments]) == status
         return grokking.load(tmp_path / out)
 
     return train

@@ -1,1 +1,1 @@
-"""From a command line to configs, through Hydra."""
+"""From a command line to jobs, through Hydra: our sweeper, launcher and config source."""

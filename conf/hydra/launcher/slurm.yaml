@@ -1,4 +1,5 @@
-_target_: grokking.multirun.execution.cluster.ClusterPool
+_target_: hydra_plugins.grokking.Fused
+pool: grokking.multirun.execution.cluster.ClusterPool
 cluster: slurm  # `local` runs the same path without Slurm.
 rows: 128
 gpus: 0  # For each task: 0 or 1.

@@ -14,7 +14,7 @@ from grokking.multirun.planning.plan import plan
 from grokking.multirun.plugins import user_configs
 from grokking.multirun.plugins.compose import compose
 from grokking.tasks.keys import validate
-from grokking.train import main
+from grokking.train import main, run
 from helpers import PARTS, command, config, merged
 
 
@@ -56,8 +56,25 @@ from helpers import PARTS, command, config, merged
         (["seed=range(0)"], "no values"),
         (["device=cuda:99"], "not available"),
         (["precision=tf32", "device=cpu"], "needs an NVIDIA GPU"),
-        (["logger=wandb,none"], "cannot be swept"),
-        (["hydra.run.dir=x"], "would have no effect"),
+        (["device=cpu,auto"], "cannot be swept"),
+        (["hydra.launcher.rows=1,2"], "cannot be swept"),
+        (["hydra.run.dri=x"], "Could not override 'hydra.run.dri'"),
+        (["hydra.job.chdir=true"], "needs a launcher that trains a job at a time"),
+        (["hydra.sweeper.direction=up"], "must be minimize or maximize"),
+        (["lr=interval(0.1,1)"], "such as hydra/sweeper=optuna"),
+        (["lr=glob(*)"], "glob chooses among the files of a group"),
+        (["optimizer=glob(x*)"], "matches nothing"),
+        (["lr=1,(2"], "lr=1,(2 cannot be read"),
+        (["note=mine"], "A key of your own is +note"),
+        (["+data_digest=abc"], "data_digest cannot be set"),
+        (["within={p:5,steps:3}"], "within cannot be set"),
+        (["precision=auto"], "precision=auto is gone"),
+        (["logger.project=x"], "no effect with logger=none"),
+        (["+callbacks.stop.patience=3"], "Unknown key callbacks.stop.patience"),
+        (["lr=${nothing}"], "lr: Interpolation key 'nothing' not found"),
+        (["out=${hydra:runtime.output_dir}"], "out refers to itself"),
+        (["objective=t59"], "Did you mean t95?"),
+        (["objective=defect"], "neither an event nor a column"),
         (["hydra.launcher.wokers=1"], "Did you mean hydra.launcher.workers?"),
         (["table=missing.csv", "p=DEFAULT"], "cannot be read"),
         (["table=x.csv"], "p has no effect beside table"),
@@ -84,7 +101,18 @@ def test_the_command_line_shows_one_line_and_imports_no_torch(tmp_path):
 
 def test_a_sweep_needs_its_flag():
     with pytest.raises(UserError, match="add -m"):
-        main(["op=add,sub"])
+        run(["op=add,sub"])
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["-m"], ["-m", "hydra/launcher=joblib"], ["hydra/sweeper=optuna"], ["--cfg", "job"]]
+)
+@pytest.mark.parametrize("mistake", ["lrr=1", "model.dropout=0.1", "model.width=10", "--cgf"])
+def test_main_returns_2_with_one_line_and_writes_nothing(flags, mistake, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main([*flags, mistake]) == 2
+    out, err = capsys.readouterr()
+    assert not out and err.count("\n") == 1 and mistake.partition("=")[0] in err and not list(tmp_path.iterdir())
 
 
 def test_help_lists_every_key(capsys):
@@ -118,8 +146,26 @@ def test_out_is_taken_as_typed(name, tmp_path, monkeypatch, no_figure):
     assert [path.parent.parent.name for path in tmp_path.rglob("summary.json")] == [name]
 
 
-def test_composition_equals_hydras_own():
-    overrides = ["setup=slow", "intervention=[kick,fourier]", "intervention.kick.amplitude=5", "lam=2", "eval_every=50"]
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["intervention=[kick,fourier]", "intervention.kick.amplitude=5", "lam=2", "eval_every=50"],
+        [
+            "+probe=sharpness",
+            "~probe.defect",
+            "~clip",
+            "lr=1",
+            "lr=2",
+            "++wd=3",
+            "model={width:8}",
+            "tokens.0=b",
+            "tokens.1=a",
+        ],
+        ["+mine.rate=0.5", "lr=${mine.rate}", "wd=${lr}", "out=${oc.env:HOME}/r", "+model.inner={a:{b:1}}"],
+    ],
+)
+def test_composition_equals_hydras_own(overrides):
+    overrides = ["setup=slow", *overrides]
     with hydra.initialize_config_module("grokking.conf", version_base="1.3"):
         stock = OmegaConf.to_container(hydra.compose("config", overrides), resolve=True)
     del stock["grid"]
@@ -200,7 +246,7 @@ def test_experiment_files_as_people_save_them(mine, text):
         ("lr: 1".encode("utf-16"), "experiment/mine.yaml", "UTF-8"),
         ("lam: 1", "experiment/mine.yaml", "no penalty"),
         ("intervention:\n  kick:\n    amplitude: 1\nlr: ${nothing}", "experiment/mine.yaml", "nothing"),
-        ("hydra:\n  run:\n    dir: x", "experiment/mine.yaml", "hydra.run"),
+        ("within: {p: 5, steps: 3}", "experiment/mine.yaml", "within cannot be set"),
         ("width: 3", "model/mlp.yaml", "name of a built-in model"),
         ("lr: 1", "config.yaml", "would be ignored"),
     ],

@@ -1,0 +1,100 @@
+"""Which keys a job has: setting them, and saying why one would have no effect."""
+
+import re
+from typing import Any
+
+from grokking.config import Config, Node, Role, keys_with
+from grokking.config.values import LAMBDAS, unknown_key
+from grokking.errors import UserError
+from grokking.multirun.plugins import user_configs
+
+NOT_ALWAYS_USED = {
+    "lam": f"lam has no penalty to weigh. {LAMBDAS}",
+    "p": "p has no effect on this operation, which has its own set of symbols.",
+    "skip_zero": "skip_zero has no effect on this operation, which has its own set of symbols.",
+    "sampling": "sampling has no effect with batch_size=null, which trains on all examples at once.",
+    "tokens": "tokens has no effect with op=parity, whose input is its bits.",
+}
+
+
+def names_a_target(key: str, value: object) -> bool:
+    return key.endswith("._target_") or (isinstance(value, dict) and "_target_" in value)
+
+
+def assign(tree: Node, key: str, value: Any, added: bool) -> bool:
+    """Whether the job has such a key. The options of a `_target_` are checked later, against its signature."""
+    root, *_ = path = key.split(".")
+    if root in Config.model_fields:
+        is_open = key == root or root == "trainer" or (root in user_configs.LIST_GROUPS and names_a_target(key, value))
+    else:
+        is_open = added if root != "hydra" else "pool" in tree["hydra"]["launcher"]
+    node: Any = tree
+    for depth, name in enumerate(path, 1):
+        if isinstance(node, list) and name.isdigit() and int(name) < len(node):
+            if depth == len(path):
+                node[int(name)] = value
+            node = node[int(name)]
+            continue
+        if not isinstance(node, dict):
+            return False
+        is_open |= "_target_" in node and root != "hydra"
+        if name not in node and not is_open:
+            return False
+        if depth == len(path):
+            _merge(node, {name: value})
+        elif node.get(name) is None and is_open:
+            node[name] = {}
+        node = node[name]
+    return True
+
+
+def _merge(node: Node, values: Node) -> None:
+    """Another `_target_` takes none of the old one's options."""
+    if node.get("_target_") not in (None, values.get("_target_", node.get("_target_"))):
+        node.clear()
+    for key, value in values.items():
+        if isinstance(value, dict) and isinstance(node.get(key), dict):
+            _merge(node[key], value)
+        else:
+            node[key] = value
+
+
+def check(tree: Node, own: set[str], context: object) -> None:
+    """A key that is not ours must be one of the user's `own`, or be referred to in the `context`."""
+    for key in tree.keys() & keys_with(Role.DERIVED):
+        raise UserError(f"{key} cannot be set: it is worked out from the other keys.")
+    if str(tree.get("precision")).lower() == "auto":
+        raise UserError("precision=auto is gone, as precision changes the results. Choose fp32, bf16 or tf32.")
+    for key in sorted(tree.keys() - Config.model_fields.keys() - own - {"hydra"}):
+        if not re.search(rf"\$\{{(?:[^{{}}]*\W)?{re.escape(key)}\b", repr(context)):
+            raise unused(key, tree)
+
+
+def unused(key: str, tree: Node) -> UserError:
+    group, _, rest = key.partition(".")
+    if key in NOT_ALWAYS_USED:
+        return UserError(NOT_ALWAYS_USED[key])
+    if key == "name":
+        return UserError("name labels a block of an experiment's grid. To name a sweep in W&B, set logger.group.")
+    if group == "hydra":
+        return unknown_key(key, [f"hydra.launcher.{option}" for option in tree["hydra"]["launcher"]])
+    node = tree.get(group)
+    if group == "logger" and not node:
+        return UserError(f"{key} has no effect with logger=none.")
+    if group in user_configs.LIST_GROUPS and rest:
+        name = rest.partition(".")[0]
+        if name in user_configs.choices(group) and "." in rest:
+            return UserError(f"{key} has no effect, because no job has {group}={name}.")
+        return unknown_key(key, _paths(group, node or {}) or [group])
+    if rest and isinstance(node, dict):
+        return unknown_key(key, _paths(group, node))
+    nested = [path for part in ("model", "optimizer") for path in _paths(part, tree.get(part) or {})]
+    exact = [name for name in nested if name.endswith(f".{key}")]
+    settable = [name for name in Config.model_fields if name not in keys_with(Role.DERIVED)]
+    return UserError(f"{unknown_key(key, exact or [*settable, 'experiment', *nested])} A key of your own is +{key}.")
+
+
+def _paths(path: str, node: object) -> list[str]:
+    if not isinstance(node, dict):
+        return [path]
+    return [found for key, value in node.items() for found in _paths(f"{path}.{key}", value)]

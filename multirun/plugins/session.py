@@ -1,0 +1,97 @@
+"""One command's use of Hydra, kept apart from that of the program that calls us."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from hydra.version import VersionBase
+
+from grokking.errors import UserError
+from grokking.multirun.plugins import user_configs
+
+
+class Ended(BaseException):
+    """Carries a `UserError` or an exit status out through Hydra, which would print a traceback for an `Exception`."""
+
+
+@dataclass
+class Session:
+    """What a command shares with the plugins, which Hydra builds."""
+
+    config_name: str = "config"
+    config_path: Path | None = None  # Searched before the built-in configs,
+    config_dir: Path | None = None  # and after them.
+    status: int = 0
+    checked: set[str] = field(default_factory=set)  # The keys that are known to have an effect on some job.
+    composed: dict[tuple[str, ...], Any] = field(default_factory=dict)
+
+    @property
+    def folders(self) -> list[Path]:
+        return [folder for folder in (self.config_path, self.config_dir) if folder]
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[None]:
+        for flag, folder in (("--config-path", self.config_path), ("--config-dir", self.config_dir)):
+            if folder and not folder.is_dir():
+                raise UserError(f"{flag} {folder} is not a folder.")
+        if self.config_dir:
+            user_configs.check_names(self.config_dir)
+        make_importable(self.folders)
+        for plugin in (UserFolders, user_configs.UserConfigs):
+            Plugins.instance().register(plugin)
+        root, own = logging.getLogger(), (GlobalHydra, HydraConfig, JobRuntime, VersionBase)
+        before = Singleton._instances, root.level, list(root.handlers)
+        Singleton._instances = {kind: one for kind, one in Singleton._instances.items() if kind not in own}
+        _open.append(self)
+        try:
+            yield
+        finally:
+            _open.pop()
+            Singleton._instances, level, root.handlers = before
+            root.setLevel(level)
+
+
+_open: list[Session] = []
+
+
+def current() -> Session | None:
+    """There is none in another launcher's worker process."""
+    return _open[-1] if _open else None
+
+
+def required(group: str) -> Session:
+    if session := current():
+        return session
+    raise UserError(f"grokking's {group} runs only grokking's jobs. In your own application, set {group}=basic.")
+
+
+def make_importable(folders: Iterable[Path]) -> None:
+    sys.path += [path for folder in folders if (path := str(folder.resolve())) not in sys.path]
+
+
+@contextlib.contextmanager
+def ending_on_refusal() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise Ended(error) from None
+
+
+class UserFolders(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        session, scheme = current() or Session(), user_configs.UserConfigs.scheme()
+        if session.config_path:
+            search_path.prepend("--config-path", f"{scheme}://{session.config_path.resolve()}", anchor="main")
+        if session.config_dir:
+            search_path.append("--config-dir", f"{scheme}://{session.config_dir.resolve()}")
