@@ -1,2 +1,2 @@
-# @package _global_
-logger: null
+# No logger, as in `- override /logger: none`.
+{}

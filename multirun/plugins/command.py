@@ -36,8 +36,8 @@ def run(application: Application, arguments: list[str]) -> int:
         options = _parse(arguments)
     except SystemExit:  # --version
         return 0
-    folders = [name and Path(name).expanduser() for name in (options.config_path, options.config_dir)]
-    session = Session(options.config_name or "config", *folders)
+    path, folder = (name and Path(name).expanduser() for name in (options.config_path, options.config_dir))
+    session = Session(options.config_name or "config", path, folder)
     if options.help:
         print(show.help_text(session.folders))
         return 0

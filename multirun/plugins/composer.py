@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import os
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -10,19 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from grokking.config import GROUPS, Config, Node, Role, keys_with
-from grokking.config.values import LAMBDAS, unknown_key
 from grokking.errors import UserError
 from grokking.multirun.execution.objective import THIS_PROCESS
 from grokking.multirun.planning.request import Request
 from grokking.multirun.plugins import keys, user_configs
-from grokking.multirun.plugins.resolver import Resolver
 from grokking.multirun.plugins.overrides import Speller, read
+from grokking.multirun.plugins.resolver import Resolver
 from grokking.multirun.plugins.session import Session
 from grokking.tasks.keys import fixed_size, validate
 
@@ -97,12 +94,12 @@ class Composer:
             if selection not in known:
                 known[selection] = _compose(self.session.config_name, selection)
             self.session.composed[selection] = known[selection]
-        return self.session.composed[selection]  # type: ignore[no-any-return]
+        return self.session.composed[selection]
 
     def job(self, lines: Sequence[str], number: int = 0) -> Composed:
         base = self.base(lines)
         tree, settings = copy.deepcopy(base.tree), [read(line) for line in lines if not self.for_hydra(line)]
-        given, absent = set(), set()
+        given, absent = set[str](), set[str]()
         for each in sorted(settings, key=lambda each: not keys.names_a_target(each.key_or_group, each.value())):
             found = keys.assign(tree, each.key_or_group, each.value(), each.is_add() or each.is_force_add())
             (given if found else absent).add(each.key_or_group)
@@ -185,9 +182,11 @@ def _compose(config_name: str, selection: tuple[str, ...]) -> Base:
     own = {str(key).lstrip("+") for key in tree if str(key).startswith("+")}
     own |= {re.split("[./]", group.rpartition("@")[2])[0] for group in settings["runtime"]["choices"]}
     tree = {str(key).lstrip("+"): value for key, value in tree.items()}
+    chosen = [line for line in selection if read(line).key_or_group == "logger"]
+    if chosen and all(map(_is_built_in, chosen)) and "wandb" not in (loggers := tree.get("logger") or {"wandb": None}):
+        # An experiment's `logger.group` is for W&B, which the command has turned off.
+        tree["logger"] = {name: node for name, node in loggers.items() if isinstance(node, dict)}
     if setup := settings["runtime"]["choices"].get("setup"):
         tree["setup"] = setup
     blocks = grid if isinstance(grid, list) else [grid] if grid else []
     return Base(tree | {"hydra": {"launcher": settings["launcher"]}}, blocks, settings, own, composed)
-
-

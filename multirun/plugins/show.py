@@ -14,9 +14,11 @@ from grokking.multirun.plugins.composer import Composed
 from grokking.multirun.plugins.user_configs import ALL_GROUPS, choices
 from grokking.tasks import formula
 
+_ALSO = {"hydra/launcher": ["basic"], "hydra/sweeper": ["basic"]}
+
 
 def help_text(folders: list[Path]) -> str:
-    lines = [f"  {group:<22} {', '.join(choices(group, *folders))}" for group in ALL_GROUPS]
+    lines = [f"  {group:<22} {', '.join(choices(group, *folders) + _ALSO.get(group, []))}" for group in ALL_GROUPS]
     groups = "\n".join(textwrap.fill(line, 110, subsequent_indent=" " * 25) for line in lines)
     operations = textwrap.fill(", ".join(formula.NAMES), 85).replace("\n", "\n" + " " * 25)
     template = string.Template((CONF / "help.txt").read_text(encoding="utf-8"))

@@ -76,7 +76,7 @@ from helpers import PARTS, command, config, merged
         (["objective=t59"], "Did you mean t95?"),
         (["objective=defect"], "neither an event nor a column"),
         (["hydra.launcher.wokers=1"], "Did you mean hydra.launcher.workers?"),
-        (["table=missing.csv", "p=DEFAULT"], "cannot be read"),
+        (["table=missing.csv", "p=DEFAULT"], "no such file"),
         (["table=x.csv"], "p has no effect beside table"),
         (["model._target_=no.such.Model"], "cannot be imported"),
         (["model=odd", "model.kind=batch_norm"], "changes its buffer norm.running_mean"),

@@ -117,6 +117,12 @@ def test_callbacks_trainer_and_loggers_are_groups(mine):
     assert not one("logger=none").logger and not one("logger=[]").logger and one().trainer == one().callbacks == {}
 
 
+def test_an_experiments_group_is_for_wandb_alone(mine):
+    folder = mine({"experiment/x.yaml": "logger: {group: mine}"})
+    configs = compose(["experiment=x", "logger=wandb,csv,none"], folder).configs
+    assert [config.logger.get("group") for config in configs] == ["mine", None, None]
+
+
 def test_interpolations_are_resolved_for_each_job(monkeypatch):
     monkeypatch.setenv("SCRATCH", "/scratch")
     request = compose(

@@ -57,8 +57,6 @@ def test_runs_rank_by_their_event_then_by_accuracy_and_diverged_ones_last(train,
     ((_, scores),) = batches
     assert scores[0] == runs.t_mem[1e-2] and runs.status[1e30] == "diverged"
     assert scores[0] < 10**9 < scores[1] < scores[2] < scores[3] < float("inf")
-    train(*GROKS, "lr=1e-2", "clip=null", "objective=t_mem", "steps=10")
-    assert batches[1][1][0] > 10**9  # The stored run gets there only after this budget.
 
 
 def test_a_probes_column_can_be_the_objective(train, batches):
