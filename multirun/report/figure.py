@@ -184,9 +184,7 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
     ]
     if any("never" in plot.data and plot.data["never"].any() for plot in plots if isinstance(plot, Dots)):
         handles.append(
-            Line2D(
-                [], [], color="black", marker="x", linestyle="none", label="not within the steps at which it is drawn"
-            )
+            Line2D([], [], color="black", marker="x", linestyle="none", label="not reached within so many steps")
         )
     longest = max((len(str(handle.get_label())) for handle in handles), default=0)
     cell = _CELL[0] * (2 if len(panels) == 1 else 1)

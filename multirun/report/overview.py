@@ -78,10 +78,14 @@ def caption(lines: pd.DataFrame) -> str:
 
 
 def table(results: Results) -> Table:
+    """The lines, less the columns that say nothing, as a terminal is narrow."""
     found = lines(results)
-    shown = Table(
-        box=box.SIMPLE_HEAD, caption=Text(caption(found), "dim"), caption_justify="left", collapse_padding=True
-    )
+    text = caption(found)
+    found = found.drop(columns=[column for column in ("onset", "lead") if (found[column] == "–").all()])
+    if found.budget.nunique() == 1:
+        text = f"Budget: {found.pop('budget').iloc[0]} steps. {text}"
+    shown = Table(box=box.SIMPLE_HEAD, caption=Text(text, "dim"), caption_justify="left")
+    shown.collapse_padding, shown.pad_edge = True, False
     for column in found:
         shown.add_column(column, justify="left" if column == "setting" else "right", overflow="fold")
     for line in found.itertuples(index=False):

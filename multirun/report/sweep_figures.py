@@ -62,7 +62,7 @@ def _shared(page: pd.DataFrame) -> str:
 
 def _curves(study: Study, runs: pd.DataFrame) -> Iterator[Figure]:
     for number, page in enumerate(_pages(runs), start=1):
-        data = study.curves(page, "label").dropna(axis=1, how="all")
+        data = page[["run"]].merge(study.curves(page, "label")).dropna(axis=1, how="all")
         own = [c for c in data if c not in _NOT_METRICS and c not in _CURVES and not c.startswith(_EXTRAS)]
         log_x = "x" * int(page.steps.max() > 10 * max(page.steps.min(), 1))
         hue = "op" if page.label.str.fullmatch(r"op=\S+").all() else "label"

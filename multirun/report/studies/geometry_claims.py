@@ -160,7 +160,8 @@ def onset_leads(study: Study) -> Finding:
     p, placebo = statistics.sign_test(runs.lead), statistics.sign_test(runs.lead_mem)
     rivals = {"memorisation": "lead_mem", "loss at a tenth": "lead_loss", "weight norm at half": "lead_norm"}
     control = "; ".join(
-        f"{name} leads by {runs[c].mean():,.0f} in {(runs[c] > 0).sum()}/{len(runs)}" for name, c in rivals.items()
+        f"{name} leads by {Estimate(runs[c].mean()):,.0f} in {(runs[c] > 0).sum()}/{len(runs)}"
+        for name, c in rivals.items()
     )
     ours = f"lead {data.mean_where_known(runs, 'lead')}; {(runs.lead > 0).sum()}/{len(runs)}, p = {p:.2g}"
     return Finding(runs, ours, p < 0.01 if len(runs) >= 7 else None, control, placebo < 0.01)

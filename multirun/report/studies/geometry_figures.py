@@ -18,9 +18,9 @@ _IDS = ["run", "op", "seed", "wd"]
 def _defect_and_accuracy(study: Study, runs: pd.DataFrame, hue: str, panel: str | None) -> list[Plot]:
     curves = study.curves(runs, "t_onset", "t_stop")
     curves = data.by_op(curves) if panel == "op" else curves
-    quartiles = {"low": "defect_p25", "high": "defect_p75"} if len(runs) == 1 else {"low": None, "high": None}
+    low, high = ("defect_p25", "defect_p75") if len(runs) == 1 and "defect_p25" in curves else (None, None)
     return [
-        Lines(curves, "step", "defect", hue, panel, "y", mark="t_onset", low=quartiles["low"], high=quartiles["high"]),
+        Lines(curves, "step", "defect", hue, panel, "y", mark="t_onset", low=low, high=high),
         Lines(curves, "step", "test_acc", hue, panel, mark="t_stop"),
     ]
 

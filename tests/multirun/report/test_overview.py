@@ -107,7 +107,8 @@ def test_a_users_text_stays_text(invent, tmp_path):
     console, results = Console(record=True, width=120), grokking.load(tmp_path)
     console.print(overview.table(results))
     text = console.export_text()
-    assert "table=[bold]$\\x$.csv" in text and ">N: not within N steps" in text
+    assert "table=[bold]$\\x$.csv" in text and ">N: not within N steps" in " ".join(text.split())
+    assert "Budget: 8,000 steps" in text and "t95 range" in text
     overview.draw(results, tmp_path / "figures/sweep.png")
     assert (tmp_path / "figures/sweep.png").read_bytes().startswith(b"\x89PNG")
 
