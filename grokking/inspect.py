@@ -22,6 +22,8 @@ def main(arguments: list[str]) -> int:
     from grokking.multirun.plugins.compose import compose
 
     configs = compose(["intervention=discover", *options.overrides], options.config_dir).configs
+    if any("discover" not in config.intervention for config in configs):
+        raise UserError("intervention has no effect here: the search is that of intervention=discover.")
 
     import torch
 

@@ -79,12 +79,19 @@ def check(request: Request, maximise: bool, compared: bool) -> None:
     # Only a record can tell which columns the probes give, so take the first of each kind of job.
     kinds = {repr((c.op, c.model.get("_target_"), c.probe)): c for c in request.configs}.values()
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        bare: Node = {"intervention": {}, "curriculum": {}, "analysis": {}, "logger": None, "branch": None}
-        configs = [config.replace(**bare, steps=0, out=out, device="cpu", precision="fp32") for config in kinds]
-        columns = _columns(launch(replace(request, configs=configs, launcher=THIS_PROCESS)))
-    if objective not in columns and (
-        difflib.get_close_matches(objective, [*EVENTS, *columns], cutoff=0.8)
-        or not any(map(_may_add_columns, request.configs))
+        bare: Node = {"intervention": {}, "curriculum": {}, "callbacks": {}, "analysis": {}, "logger": {}}
+        configs = [
+            config.replace(**bare, branch=None, steps=0, out=out, device="cpu", precision="fp32") for config in kinds
+        ]
+        trial = launch(replace(request, configs=configs, launcher=THIS_PROCESS))
+        columns = _columns(trial)
+    if (
+        not trial.status
+        and objective not in columns
+        and (
+            difflib.get_close_matches(objective, [*EVENTS, *columns], cutoff=0.8)
+            or not any(map(_may_add_columns, request.configs))
+        )
     ):
         raise _unknown(objective, columns)
 

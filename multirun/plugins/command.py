@@ -27,6 +27,7 @@ from grokking.multirun.plugins.launcher import Fused
 from grokking.multirun.plugins.overrides import forced, read
 from grokking.multirun.plugins.session import Ended, Session
 from grokking.multirun.plugins.sweeper import Grid
+from grokking.storage import source_code
 
 Application = Callable[[], Callable[[], object]]  # Makes the `@hydra.main` function.
 
@@ -92,7 +93,6 @@ def _lazy_help() -> contextlib.AbstractContextManager[object]:
 def _check(found: Survey, training: bool, thorough: bool = True) -> None:
     """The checks that need torch. A fused grid is not `thorough` here, as it does them itself before it writes."""
     from grokking.multirun.planning.jobs import complete
-    from grokking.storage import source_code
 
     request, settings = found.request, found.master.settings["sweeper"]
     maximise = objective.maximises(settings)

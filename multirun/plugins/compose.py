@@ -8,13 +8,16 @@ from pathlib import Path
 
 import hydra
 from hydra.core.override_parser.types import IntervalSweep
+from hydra.core.plugins import Plugins
 
 from grokking.config.values import MAX_JOBS
 from grokking.errors import UserError
 from grokking.multirun.planning.request import Request
+from grokking.multirun.plugins import keys
 from grokking.multirun.plugins.composer import Base, Composed, Composer
 from grokking.multirun.plugins.overrides import Axes, expand, read
 from grokking.multirun.plugins.session import Session
+from grokking.storage import source_code
 
 
 def compose(arguments: list[str], config_dir: Path | None = None, multirun: bool = True) -> Request:
@@ -53,15 +56,27 @@ def survey(session: Session, arguments: list[str], multirun: bool) -> Survey:
         alone = not multirun and len(points) == 1 and master.fused and not master.grid and not swept
         composer.resolver.alone = alone = alone and not master.settings["sweeper"].get("params")
         jobs = [composer.job(point, number) for number, (_, point) in enumerate(points)]
+        if optional := _optional(jobs):
+            source_code.refresh()
+            session.optional = optional
+            jobs = [composer.job(point, number) for number, (_, point) in enumerate(points)]
         request = composer.request(jobs, [name for name, _ in points])
         selections = set(filter(composer.for_hydra, [*lines, *jobs[0].lines]))
     for job in jobs:
         for part in ("launcher", "sweeper"):
-            if job.base.settings[part]["_target_"] != master.settings[part]["_target_"]:
+            if not Plugins.is_in_toplevel_plugins_module(name := job.base.settings[part]["_target_"]):
+                raise UserError(f"hydra/{part} must be a plugin of Hydra's, which {name} is not.")
+            if name != master.settings[part]["_target_"]:
                 raise UserError(f"hydra/{part} is the same for all jobs of a command. Choose it on the command line.")
         if not master.gridded and (job.base.grid or job.config.score_seeds):
             raise UserError(f"{'grid' if job.base.grid else 'score_seeds'} needs hydra/sweeper=grid, the default.")
     return Survey(lines, selections, master, jobs, request, alone and not jobs[0].config.score_seeds)
+
+
+def _optional(jobs: list[Composed]) -> set[str]:
+    """Such as `model.heads` in a sweep over models."""
+    options = {key for job in jobs for key in job.used if "." in key}
+    return {key for key in options if len({keys.target(job.tree, key) for job in jobs} - {None}) > 1}
 
 
 def grid(composer: Composer, lines: Sequence[str]) -> list[tuple[str, tuple[str, ...]]]:

@@ -69,7 +69,7 @@ class Composer:
     """Needs Hydra to be initialised. With Hydra's own config of the command, `${now:…}` is the same as there."""
 
     def __init__(self, session: Session, arguments: Sequence[str], master: DictConfig | None = None) -> None:
-        self.session, self.speller = session, Speller(session.config_name, list(arguments))
+        self.session, self.speller = session, Speller(session.own_config, list(arguments))
         self.resolver = Resolver(master)
         self.for_hydra, self.spell = functools.cache(self._for_hydra), functools.cache(self.speller.spell)
 
@@ -87,9 +87,7 @@ class Composer:
     def base(self, lines: Iterable[str]) -> Base:
         selection = tuple(filter(self.for_hydra, lines))
         if selection not in self.session.composed:
-            fixed = (
-                not self.session.folders and self.session.config_name == "config" and all(map(_is_built_in, selection))
-            )
+            fixed = not (self.session.folders or self.session.own_config) and all(map(_is_built_in, selection))
             known = _built_in if fixed else {}
             if selection not in known:
                 known[selection] = _compose(self.session.config_name, selection)
@@ -101,8 +99,9 @@ class Composer:
         tree, settings = copy.deepcopy(base.tree), [read(line) for line in lines if not self.for_hydra(line)]
         given, absent = set[str](), set[str]()
         for each in sorted(settings, key=lambda each: not keys.names_a_target(each.key_or_group, each.value())):
-            found = keys.assign(tree, each.key_or_group, each.value(), each.is_add() or each.is_force_add())
-            (given if found else absent).add(each.key_or_group)
+            key, added = each.key_or_group, each.is_add() or each.is_force_add()
+            wanted = key not in self.session.optional or keys.is_taken(tree, key)
+            (given if wanted and keys.assign(tree, key, each.value(), added) else absent).add(key)
         keys.check(tree, base.own | {key.split(".")[0] for key in given}, [base.tree, base.grid, tree])
         used = given - keys.NOT_ALWAYS_USED.keys()
         if "${lam" in repr(tree.get("intervention")) or tree.get("lam") is None:

@@ -1,9 +1,10 @@
 """Which keys a job has: setting them, and saying why one would have no effect."""
 
+import inspect
 import re
 from typing import Any
 
-from grokking.config import Config, Node, Role, keys_with
+from grokking.config import Config, Node, Role, keys_with, targets
 from grokking.config.values import LAMBDAS, unknown_key
 from grokking.errors import UserError
 from grokking.multirun.plugins import user_configs
@@ -19,6 +20,22 @@ NOT_ALWAYS_USED = {
 
 def names_a_target(key: str, value: object) -> bool:
     return key.endswith("._target_") or (isinstance(value, dict) and "_target_" in value)
+
+
+def target(tree: Node, key: str) -> str | None:
+    """The `_target_` whose option this would be."""
+    node: Any = tree
+    for name in key.split(".")[:-1]:
+        node = node.get(name) if isinstance(node, dict) else None
+    return node.get("_target_") if isinstance(node, dict) and not key.endswith("._target_") else None
+
+
+def is_taken(tree: Node, key: str) -> bool:
+    """Whether the option's `_target_` has it. This imports the target."""
+    if (name := target(tree, key)) is None or key.split(".")[-1] in targets.framework_options(key.split(".")[0]):
+        return True
+    parameters = inspect.signature(targets.locate(name)).parameters.values()
+    return any(each.name == key.split(".")[-1] or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def assign(tree: Node, key: str, value: Any, added: bool) -> bool:

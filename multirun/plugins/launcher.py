@@ -19,6 +19,7 @@ from grokking.multirun.plugins.composer import Composed, Composer
 from grokking.multirun.plugins.overrides import forced
 from grokking.multirun.plugins.session import Ended, Session
 from grokking.multirun.plugins.user_configs import UserConfigs
+from grokking.storage import source_code
 
 
 class Fused(Launcher):
@@ -95,8 +96,9 @@ def train_job(cfg: DictConfig) -> Score:
     with sessions.ending_on_refusal():
         composer = Composer(session, lines, cfg)
         job = composer.job(composer.spelt(lines))
-        if not sessions.current():  # The command has checked these against all its jobs, in its own process.
-            job.unused.clear()
+        if not sessions.current():  # In a worker, which may have served earlier commands.
+            source_code.refresh()
+            job.unused.clear()  # The command has checked them against all its jobs.
         (score,) = _train(composer.request([job]), session, maximises(job.base.settings["sweeper"]))
     return score
 

@@ -38,9 +38,9 @@ def read(line: str) -> Override:
 
 
 class Speller:
-    """Needs Hydra to be initialised, to know the groups and their choices."""
+    """Needs Hydra to be initialised. `config_name` is a primary config that may add to the search path."""
 
-    def __init__(self, config_name: str, arguments: list[str]) -> None:
+    def __init__(self, config_name: str | None, arguments: list[str]) -> None:
         self.loader: ConfigLoader = GlobalHydra.instance().config_loader()
         self.config_name = config_name
         self.searchpath = [line for line in arguments if line.lstrip("+").startswith("hydra.searchpath=")]

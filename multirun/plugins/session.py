@@ -34,11 +34,17 @@ class Session:
     config_dir: Path | None = None  # and after them.
     status: int = 0
     checked: set[str] = field(default_factory=set)  # The keys that are known to have an effect on some job.
+    optional: set[str] = field(default_factory=set)  # Options that go to different `_target_`s in different jobs.
     composed: dict[tuple[str, ...], Any] = field(default_factory=dict)
 
     @property
     def folders(self) -> list[Path]:
         return [folder for folder in (self.config_path, self.config_dir) if folder]
+
+    @property
+    def own_config(self) -> str | None:
+        """The name of the primary config, if it is the user's."""
+        return self.config_name if self.config_path or self.config_name != "config" else None
 
     @contextlib.contextmanager
     def open(self) -> Iterator[None]:

@@ -139,6 +139,9 @@ def test_interpolations_are_resolved_for_each_job(monkeypatch):
 def test_an_option_applies_to_the_jobs_that_have_it():
     configs = compose(["intervention=kick,grokfast", "intervention.kick.amplitude=7"]).configs
     assert [[node.get("amplitude") for node in c.intervention.values()] for c in configs] == [[7], [None]]
+    assert [c.model.get("heads") for c in compose(["model=mlp,encoder", "model.heads=2"]).configs] == [None, 2]
+    with pytest.raises(UserError, match="Unknown key model.haeds"):
+        compose(["model=mlp,encoder", "model.haeds=2"])
 
 
 def test_cfg_shows_each_job(shown):

@@ -1,6 +1,7 @@
 """Hydra's own and published plugins, and the objective that they are given."""
 
 import json
+import sys
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import yaml
 import grokking
 from grokking.errors import UserError
 from grokking.multirun.execution import objective
+from grokking.multirun.plugins.user_configs import choices
 from grokking.train import run
 from helpers import PARTS, merged, weights
 
@@ -62,6 +64,23 @@ def test_runs_rank_by_their_event_then_by_accuracy_and_diverged_ones_last(train,
 def test_a_probes_column_can_be_the_objective(train, batches):
     results = train("probe=defect", "probe.defect.samples=1", "objective=defect")
     assert batches[0][1] == [results.metrics.defect.iloc[-1]]
+
+
+def test_built_in_probes_give_their_columns_in_the_first_record(train):
+    """A mistyped objective is told by that record."""
+    every = [f"probe=[{','.join(choices('probe'))}]", "probe.llc.steps=2", "probe.llc.burn_in=1"]
+    assert set(train(*every, "steps=0", out="first").metrics) == set(train(*every, "eval_every=10").metrics)
+
+
+def test_optuna_reads_an_experiments_parameters(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "search.yaml").write_text(
+        "defaults: [{override /hydra/sweeper: optuna}]\n"
+        "hydra: {sweeper: {n_trials: 2, params: {wd: 'interval(0,1)', model.heads: 'choice(1,2)'}}}"
+    )
+    runs = train("experiment=search", options=["--config-dir", str(tmp_path)]).runs
+    assert best(tmp_path)["best_params"].keys() == {"wd", "model.heads"} and runs.wd.nunique() == 2
 
 
 def test_a_column_that_never_comes_is_refused_after_the_first_batch(train):
