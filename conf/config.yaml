@@ -1,6 +1,7 @@
 # docs/configuration.md explains every key. A setup replaces those that it lists.
 defaults:
   - _self_
+  - hydra/grokking
   - model: encoder
   - optimizer: adamw
   - setup: geometry
@@ -12,15 +13,6 @@ defaults:
   - trainer: default
   - logger: [wandb]
   - experiment: null
-  - override hydra/launcher: fused
-  - override hydra/sweeper: grid
-  - override hydra/output: under_out
-  - override hydra/hydra_logging: none
-  - override hydra/job_logging: none
-
-hydra:
-  job:
-    name: train
 
 op: add
 table: null

@@ -31,13 +31,15 @@ def test_a_documented_command(module, line, in_a_checkout, tmp_path, capsys):
     if module == "train":
         flags = [word for word in words if "=" not in word]
         given = [word for word in words if "=" in word]
-        if re.search("slurm|experiment=|branch=", line):  # Too large, or needing what a test machine lacks.
+        # Too large, needing what a test machine lacks, or starting processes, as a test of its own does.
+        if re.search("slurm|experiment=|branch=|joblib|--cfg", line):
             assert run(module, [*flags, *given, "--cfg", "job"]) == 0 and "seed:" in capsys.readouterr().out
             return
         fixed = ["p=DEFAULT"] * bool(re.search(r"table=|op=s\d|parity", line)) + ["p=37"] * ("small_p" in line)
         fixed += ["model.hidden=DEFAULT"] * ("model=bilinear" in line) + ["curriculum.small_p.steps=2"] * (
             "small_p" in line
         )
+        fixed += ["hydra.sweeper.n_trials=2"] * ("optuna" in line) + ["probe=DEFAULT"] * ("~probe" in line)
         assert run(module, [*flags, *merged(*given, *TOY, *fixed)]) == 0
         assert list(tmp_path.glob("*/*/summary.json"))
     elif module in ("report", "analyse"):

@@ -30,7 +30,7 @@ class Score(float):
 
     run = ""
     failed = False
-    cost = math.inf  # Lower is better, whatever the direction. It is infinite for a run without the objective.
+    cost = math.nan  # Lower is better, whatever the direction. It is NaN for a run without the objective.
     accuracy = 0.0  # The best test accuracy.
 
 
@@ -41,28 +41,32 @@ def maximises(sweeper: Node) -> bool:
     return direction == "maximize"
 
 
-def scores(sweep: "Sweep", objective: str, maximise: bool) -> list[Score]:
-    """One for each config. Runs that never reach an event come next to last, in the order of their accuracy."""
+def scores(sweep: "Sweep", configs: list[Config], maximise: bool) -> list[Score]:
+    """One for each config, within its own budget. Runs that never reach an event rank by their accuracy."""
+    objective, sign = configs[0].objective, -1 if maximise else 1
     runs, metrics = sweep.results.runs.set_index("run"), sweep.results.metrics
-    sound = runs[runs.status != "diverged"].drop(index=[job.name for job in sweep.failed], errors="ignore")
-    accuracy = metrics.groupby("run").test_acc.max().fillna(0).to_dict() if "test_acc" in metrics else {}
-    if objective in EVENTS:
-        values = sound[objective].to_dict()
-    elif objective in metrics and metrics[objective].dtype.kind in "fi":
-        values = metrics.groupby("run")[objective].last().reindex(sound.index).to_dict()
-    elif len(sound):
+    # An untreated run says nothing about its intervention.
+    sound = set(runs.index[(runs.status != "diverged") & ~runs.untreated.astype(bool)])
+    sound -= {job.name for job in sweep.failed}
+    if sound and objective not in (*EVENTS, *_columns(sweep)):
         raise _unknown(objective, _columns(sweep))
-    else:
-        values = {}
-    sign, found = -1 if maximise else 1, []
-    for job in sweep.jobs:
-        value, best = values.get(job.name, math.nan), accuracy.get(job.name, 0.0)
-        if math.isfinite(value):
-            score = Score(max(-BROKEN / 2, min(value, BROKEN / 2)))
-            score.cost = sign * value
+    records = metrics.reindex(columns=["step", "test_acc", objective]).to_numpy(dtype=float)
+    places, found = metrics.groupby("run").indices, []
+    for job, config in zip(sweep.jobs, configs, strict=True):
+        steps, accuracy, column = records[places.get(job.name, [])].T
+        best = float(max(accuracy[(steps <= config.steps) & (accuracy >= 0)], default=0))
+        if job.name not in sound:
+            values = []
+        elif objective in EVENTS:
+            values = [step] if (step := runs.at[job.name, objective]) <= config.steps else []
         else:
-            score = Score(sign * (NEVER - best if objective in EVENTS and job.name in values else BROKEN))
-        score.run, score.failed, score.accuracy = job.name, job in sweep.failed, best
+            values = [value for value in column[steps <= config.steps] if not math.isnan(value)]
+        if values:
+            score = Score(max(-BROKEN / 2, min(values[-1], BROKEN / 2)))
+            score.cost = sign * score
+        else:
+            score = Score(sign * (NEVER - best if objective in EVENTS and job.name in sound else BROKEN))
+        score.run, score.failed, score.accuracy = job.name, job in sweep.failed, best if job.name in sound else 0
         found.append(score)
     return found
 
@@ -90,22 +94,25 @@ def check(request: Request, maximise: bool, compared: bool) -> None:
         and objective not in columns
         and (
             difflib.get_close_matches(objective, [*EVENTS, *columns], cutoff=0.8)
-            or not any(map(_may_add_columns, request.configs))
+            or not any(map(_may_add_objective, request.configs))
         )
     ):
         raise _unknown(objective, columns)
 
 
-def _may_add_columns(config: Config) -> bool:
-    """Later than in the first record."""
+def _may_add_objective(config: Config) -> bool:
+    """As a column that begins after the first record. A built-in probe names such columns after itself."""
     own = any(not is_built_in(node["_target_"]) for node in config.probe.values())
-    return own or bool(config.intervention or config.curriculum or config.callbacks)
+    return (
+        own
+        or config.objective.startswith(tuple(config.probe))
+        or bool(config.intervention or config.curriculum or config.callbacks)
+    )
 
 
 def _columns(sweep: "Sweep") -> list[str]:
-    return [
-        name for name in sweep.results.metrics if name not in sweep.results.runs or name.endswith(("_acc", "_loss"))
-    ]
+    """Those that runs record, without the keys that the table repeats."""
+    return [name for name in sweep.results.metrics if name != "run" and name not in Config.model_fields]
 
 
 def _unknown(objective: str, columns: list[str]) -> UserError:

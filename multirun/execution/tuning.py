@@ -3,12 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from statistics import mean, median
 
+import numpy as np
 import pandas as pd
 
 from grokking.config import Node
 from grokking.errors import UserError
+from grokking.multirun import statistics
 from grokking.multirun.execution.launcher import sweep_name
 from grokking.multirun.execution.objective import Score
 from grokking.multirun.planning.plan import Planner
@@ -56,7 +57,7 @@ def tune_and_score(request: Request, run: Run) -> list[Score]:
 
 def _rank(scores: list[Score]) -> tuple[float, float]:
     """The median objective; between settings that never get there, the best accuracy."""
-    return median(score.cost for score in scores), -mean(score.accuracy for score in scores)
+    return statistics.median([score.cost for score in scores]), -float(np.mean([score.accuracy for score in scores]))
 
 
 def _on_edge(values: pd.Series, value: object) -> bool:

@@ -110,4 +110,4 @@ def _train(request: Request, session: Session, maximise: bool) -> list[Score]:
     if sweep.status > 1 or (sweep.status and request.configs[0].fail_fast):
         raise Ended(sweep.status)
     session.status = max(session.status, sweep.status)
-    return scores(sweep, request.configs[0].objective, maximise)
+    return scores(sweep, request.configs, maximise)

@@ -64,7 +64,8 @@ class Session:
             yield
         finally:
             _open.pop()
-            Singleton._instances, level, root.handlers = before
+            instances, level, root.handlers = before
+            Singleton._instances = instances | {Plugins: Plugins.instance()}  # A launcher may have scanned them anew.
             root.setLevel(level)
 
 

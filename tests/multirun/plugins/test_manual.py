@@ -140,7 +140,7 @@ def test_an_option_applies_to_the_jobs_that_have_it():
     configs = compose(["intervention=kick,grokfast", "intervention.kick.amplitude=7"]).configs
     assert [[node.get("amplitude") for node in c.intervention.values()] for c in configs] == [[7], [None]]
     assert [c.model.get("heads") for c in compose(["model=mlp,encoder", "model.heads=2"]).configs] == [None, 2]
-    with pytest.raises(UserError, match="Unknown key model.haeds"):
+    with pytest.raises(UserError, match=r"Unknown key model\.haeds"):
         compose(["model=mlp,encoder", "model.haeds=2"])
 
 

@@ -61,15 +61,23 @@ def test_runs_rank_by_their_event_then_by_accuracy_and_diverged_ones_last(train,
     assert scores[0] < 10**9 < scores[1] < scores[2] < scores[3] < float("inf")
 
 
+def test_a_job_is_scored_within_its_own_budget(train, batches):
+    train(*GROKS, "lr=1e-2", "objective=t_mem", "steps=10,150")
+    metrics = train(*GROKS, "lr=1e-2", "objective=train_loss", "steps=10,150").metrics.set_index("step")
+    (_, (short, long)), (_, losses) = batches
+    assert long <= 150 and short > 10**9 and losses == metrics.train_loss[[10, 150]].tolist()
+
+
 def test_a_probes_column_can_be_the_objective(train, batches):
     results = train("probe=defect", "probe.defect.samples=1", "objective=defect")
     assert batches[0][1] == [results.metrics.defect.iloc[-1]]
 
 
-def test_built_in_probes_give_their_columns_in_the_first_record(train):
+def test_built_in_probes_give_their_columns_in_the_first_record_or_under_their_name(train):
     """A mistyped objective is told by that record."""
-    every = [f"probe=[{','.join(choices('probe'))}]", "probe.llc.steps=2", "probe.llc.burn_in=1"]
-    assert set(train(*every, "steps=0", out="first").metrics) == set(train(*every, "eval_every=10").metrics)
+    every = [f"probe=[{','.join(choices('probe'))}]", "probe.llc.draws=2", "probe.llc.burn_in=1"]
+    late = set(train(*every).metrics) - set(train(*every, "steps=0", out="first").metrics)
+    assert late and all(name.startswith(tuple(choices("probe"))) for name in late)
 
 
 def test_optuna_reads_an_experiments_parameters(train, tmp_path, monkeypatch):
