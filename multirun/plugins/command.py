@@ -59,8 +59,12 @@ def run(application: Application, arguments: list[str]) -> int:
 
         if found.request.launcher.get("workers", 0) != 0:
             startup.warm_up()
-        alone = found.alone and _is_writable(Path(found.request.configs[0].out).expanduser())
-        _check(found, training=True, thorough=alone or not (found.master.fused and found.master.gridded))
+        # Finished runs can be shown from an `out` that is read-only, but only by a fused sweep, which writes last.
+        alone = (writable := _is_writable(found.folder)) and found.alone
+        ours = found.master.fused and found.master.gridded
+        if not writable and not (ours and found.folder == Path(found.request.configs[0].out).expanduser()):
+            raise UserError(f"{found.folder} cannot be written to.")
+        _check(found, training=True, thorough=alone or not ours)
         with _showing_log(found.master.settings["sweeper"]["_target_"]):
             status = _hydra(application, [*flags, *["--multirun"] * (not alone), *_lenient(found.lines, found)])
         return max(status, session.status)

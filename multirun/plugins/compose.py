@@ -36,6 +36,7 @@ class Survey:
     jobs: list[Composed]
     request: Request
     alone: bool  # It is one job, which needs no sweeper.
+    folder: Path  # At or above Hydra's own.
 
 
 def survey(session: Session, arguments: list[str], multirun: bool) -> Survey:
@@ -61,6 +62,11 @@ def survey(session: Session, arguments: list[str], multirun: bool) -> Survey:
             session.optional = optional
             jobs = [composer.job(point, number) for number, (_, point) in enumerate(points)]
         request = composer.request(jobs, [name for name, _ in points])
+        alone, first = alone and not jobs[0].config.score_seeds, jobs[0]
+        folder = Path(first.config.out).expanduser()
+        if master.has_own(kind := "run" if alone else "sweep"):
+            asked = first.tree | {"folder": f"${{hydra:{kind}.dir}}"}
+            folder = Path(str(composer.resolver.resolve(asked, master.composed.hydra, first.lines, 0)["folder"]))
         selections = set(filter(composer.for_hydra, [*lines, *jobs[0].lines]))
     for job in jobs:
         for part in ("launcher", "sweeper"):
@@ -70,7 +76,7 @@ def survey(session: Session, arguments: list[str], multirun: bool) -> Survey:
                 raise UserError(f"hydra/{part} is the same for all jobs of a command. Choose it on the command line.")
         if not master.gridded and (job.base.grid or job.config.score_seeds):
             raise UserError(f"{'grid' if job.base.grid else 'score_seeds'} needs hydra/sweeper=grid, the default.")
-    return Survey(lines, selections, master, jobs, request, alone and not jobs[0].config.score_seeds)
+    return Survey(lines, selections, master, jobs, request, alone, folder)
 
 
 def _optional(jobs: list[Composed]) -> set[str]:

@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from grokking.config import GROUPS, Config, Node, Role, keys_with
+from grokking.config.built_in import CONF
 from grokking.errors import UserError
 from grokking.multirun.execution.objective import THIS_PROCESS
 from grokking.multirun.planning.request import Request
@@ -47,6 +48,15 @@ class Base:
     @property
     def gridded(self) -> bool:
         return bool(self.settings["sweeper"]["_target_"] == GRID)
+
+    def has_own(self, folder: str) -> bool:
+        """Whether the user has set `hydra.run` or `hydra.sweep`."""
+        return bool(self.settings[folder] != _default_folders()[folder])
+
+
+@functools.cache
+def _default_folders() -> Any:
+    return OmegaConf.to_container(OmegaConf.load(CONF / "hydra" / "output" / "under_out.yaml"))
 
 
 @dataclass

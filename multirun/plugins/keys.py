@@ -94,7 +94,7 @@ def unused(key: str, tree: Node) -> UserError:
     if key == "name":
         return UserError("name labels a block of an experiment's grid. To name a sweep in W&B, set logger.group.")
     if group == "hydra":
-        return unknown_key(key, [f"hydra.launcher.{option}" for option in tree["hydra"]["launcher"]])
+        return unknown_key(key, [f"hydra.launcher.{name}" for name in tree["hydra"]["launcher"] if name != "_target_"])
     node = tree.get(group)
     if group == "logger" and not node:
         return UserError(f"{key} has no effect with logger=none.")

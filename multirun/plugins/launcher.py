@@ -45,7 +45,7 @@ class Fused(Launcher):
             with env_override(settings.job.env_set):
                 found = _train(composer.request(jobs), self.session, maximises(jobs[0].base.settings["sweeper"]))
         save_sweep(self.config)
-        if settings.callbacks or _has_own_folders(jobs[0]):
+        if settings.callbacks or jobs[0].base.has_own("sweep") or "output_dir" in repr(jobs[0].tree):
             return [self._record(*each) for each in zip(jobs, found, range(initial_job_idx, 2**63), strict=False)]
         return [
             JobReturn(
@@ -66,11 +66,6 @@ class Fused(Launcher):
     @property
     def shared(self) -> list[str]:
         return unresolved(self.config.hydra.overrides.hydra)
-
-
-def _has_own_folders(job: Composed) -> bool:
-    default: Any = OmegaConf.to_container(OmegaConf.load(CONF / "hydra" / "output" / "under_out.yaml"))
-    return bool(job.base.settings["sweep"] != default["sweep"] or "output_dir" in repr(job.tree))
 
 
 def save_sweep(config: DictConfig) -> None:

@@ -59,6 +59,8 @@ from helpers import PARTS, command, config, merged
         (["device=cpu,auto"], "cannot be swept"),
         (["hydra.launcher.rows=1,2"], "cannot be swept"),
         (["hydra.run.dri=x"], "Could not override 'hydra.run.dri'"),
+        (["hydra.sweep.dir=${nothing}"], "'nothing' not found"),
+        (["hydra.sweep.dir=/dev/null/x"], "cannot be written to"),
         (["hydra.job.chdir=true"], "needs a launcher that trains a job at a time"),
         (["hydra.sweeper.direction=up"], "must be minimize or maximize"),
         (["lr=interval(0.1,1)"], "such as hydra/sweeper=optuna"),
