@@ -1,10 +1,15 @@
 import os
+import re
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 
 import grokking
+from grokking.multirun.execution import launcher
+from grokking.multirun.plugins.compose import compose
+from grokking.storage import source_code
 from grokking.train import run
 from helpers import merged
 
@@ -25,12 +30,18 @@ def no_figure(monkeypatch):
 
 
 @pytest.fixture
-def train(tmp_path, no_figure):
-    """Train toy runs in this process, and return all that is stored under `out`."""
+def train(tmp_path, no_figure, request):
+    """Train toy runs in this process, and return all that is stored under `out`. Bad input raises `UserError`."""
 
     def train(*overrides, out="runs", status=0, options=()):
         arguments = merged(f"out={tmp_path / out}", "logger=none", "hydra.launcher.workers=0", *overrides)
-        assert run(["-m", *options, *arguments]) == status
+        needs_hydra = re.search(r"hydra/|hydra\.(?!launcher)|score_seeds|objective=|experiment=", " ".join(overrides))
+        if needs_hydra or request.path.parent.name == "plugins" or list(options[::2]) not in ([], ["--config-dir"]):
+            assert run(["-m", *options, *arguments]) == status
+        else:  # The same jobs, without the quarter of a second that Hydra takes to start.
+            composed = compose(arguments, *map(Path, options[1:]))
+            source_code.refresh()
+            assert launcher.launch(composed).status == status
         return grokking.load(tmp_path / out)
 
     return train

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import hydra
 from hydra.core.override_parser.types import IntervalSweep
@@ -121,7 +122,7 @@ def _examples(composer: Composer, master: Base, lines: list[str]) -> list[tuple[
 def _some_values(line: str) -> list[str]:
     override = read(line)
     if isinstance(interval := override.value(), IntervalSweep):
-        start, end = interval.start or 0, interval.end or 0
+        start, end = cast(float, interval.start), cast(float, interval.end)
         margin = (end - start) * 1e-9 if isinstance(start, float) else 0  # The ends themselves are never drawn.
         return [f"{override.get_key_element()}={value}" for value in (start + margin, end - margin)]
     values = expand(line)

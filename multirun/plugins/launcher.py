@@ -10,7 +10,6 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from grokking.config.built_in import CONF
 from grokking.errors import UserError
 from grokking.multirun.execution.objective import Score, maximises, scores
 from grokking.multirun.planning.request import Request

@@ -65,7 +65,8 @@ class Session:
         finally:
             _open.pop()
             instances, level, root.handlers = before
-            Singleton._instances = instances | {Plugins: Plugins.instance()}  # A launcher may have scanned them anew.
+            instances[Plugins] = Singleton._instances[Plugins]  # A launcher may have scanned them anew.
+            Singleton._instances = instances
             root.setLevel(level)
 
 

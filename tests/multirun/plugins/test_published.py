@@ -131,7 +131,7 @@ def test_joblib_trains_the_same_runs_in_its_own_processes(train, tmp_path):
 
 def test_optuna_through_joblib(train, tmp_path):
     joblib = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=1", "hydra.launcher.workers=DEFAULT"]
-    results = train(*OPTUNA, *joblib, "lr=interval(0.01,0.1)", "hydra.sweeper.n_trials=2", "objective=test_loss")
+    results = train(*OPTUNA, *joblib, "lr=interval(0,0.1)", "hydra.sweeper.n_trials=2", "objective=test_loss")
     assert best(tmp_path)["best_value"] == results.metrics.groupby("run").test_loss.last().min()
 
 
