@@ -40,6 +40,7 @@ def test_a_documented_command(module, line, in_a_checkout, tmp_path, capsys):
             "small_p" in line
         )
         fixed += ["hydra.sweeper.n_trials=2"] * ("optuna" in line) + ["probe=DEFAULT"] * ("~probe" in line)
+        fixed += [f"intervention.{name}.start=0" for name in ("project", "kick") if name in " ".join(given)]
         assert run(module, [*flags, *merged(*given, *TOY, *fixed)]) == 0
         assert list(tmp_path.glob("*/*/summary.json"))
     elif module in ("report", "analyse"):
