@@ -90,6 +90,11 @@ class Server(ThreadingHTTPServer):
             case "CreateRunFiles":
                 files = [{"name": name, "uploadUrl": f"{self.url}/upload/{name}"} for name in given["files"]]
                 return {"createRunFiles": {"runID": given["run"], "uploadHeaders": [], "files": files}}
+            case "ArtifactType":  # Every artifact is said to be there already.
+                return {"project": None}
+            case "CreateArtifact":
+                artifact = {"id": "a", "state": "COMMITTED", "artifactSequence": {"latestArtifact": None}}
+                return {"createArtifact": {"artifact": artifact}}
             case "SweepWithRuns":
                 return {"project": {"sweep": {"config": self.sweep, "runs": {"edges": []}}}}
             case "CreateAgent":

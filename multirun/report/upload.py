@@ -27,10 +27,13 @@ def upload(report: Report) -> str:
             content[figure.name] = wandb.Image(Image.open(io.BytesIO(report.images[figure.name])), caption=figure.title)
     client, run_id = Client(print), secrets.token_hex(6)
     settings |= {"run_group": settings.pop("group"), "run_name": "report", "run_job_type": "report"}
-    run = client.start(mode, {}, run_id, run_id, root_dir=str(report.out), **settings)
-    run.log(content)
+    with client:
+        run = client.start(mode, {}, run_id, run_id, root_dir=str(report.out), **settings)
     try:
-        client.finish(run)
-    except (TimeoutError, ConnectionError) as error:
+        try:
+            run.log(content)
+        finally:
+            client.finish(run)
+    except (TimeoutError, ConnectionError, wandb.Error) as error:
         raise UserError(f"The report is written, but did not reach W&B: {brief(error)}.") from None
     return str(upload_hint(report.out)) if run.offline else f"Uploaded: {run.url}"

@@ -1,5 +1,6 @@
 """How runs reach one selected Lightning logger: what each run's logger is built with, and what it has been sent."""
 
+import contextlib
 import functools
 import importlib.util
 import inspect
@@ -144,8 +145,9 @@ class Channel:
                 except Exception as error:
                     raise UserError(f"{self.path} cannot be built: {brief(error)}.") from None
 
-    def connect(self, sweep_name: str, say: Callable[[str], None]) -> None:
+    def connect(self, sweep_name: str, say: Callable[[str], None]) -> contextlib.AbstractContextManager[object]:
         """Slow preparations, which may drop `jobs` that are not to be logged."""
+        return contextlib.nullcontext()
 
     def hint(self) -> str | None:
         """What is left for the user to do."""

@@ -96,10 +96,12 @@ class _Feeder(threading.Thread):
         # Loggers fall silent where the environment gives this process another rank.
         rank_zero_only.rank = 0  # type: ignore[attr-defined]
         try:
-            self.channel.connect(self.sweep_name, self.say)
+            with self.channel.connect(self.sweep_name, self.say):
+                self._feed()
         except Exception as error:
-            self.say(f"The logger {self.channel.name} cannot start, and training is unaffected: {brief(error)}.")
-            return
+            self.say(f"The logger {self.channel.name} has stopped, and training is unaffected: {brief(error)}.")
+
+    def _feed(self) -> None:
         self.jobs = set(self.channel.jobs)
         seen, due = 0, time.monotonic() + min(1, LIVE_SECONDS)
         while not self.abandoned:

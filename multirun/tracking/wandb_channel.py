@@ -151,7 +151,7 @@ class WandbChannel(Channel):
         if self.given_id and set(self.given_id) & set(":;,#?/'\\"):
             raise UserError(f"WANDB_RUN_ID={self.given_id} is impossible: it must have none of : ; , # ? / ' \\")
 
-    def connect(self, sweep_name: str, say: Callable[[str], None]) -> None:
+    def connect(self, sweep_name: str, say: Callable[[str], None]) -> Client:
         self.sweep_name, self.say, self.client = sweep_name, say, Client(say)
         self.modes = {asked: choose_mode(asked) for asked in {self.options(job).mode for job in self.jobs}}
         if self.modes.get("online") == "offline":
@@ -161,6 +161,7 @@ class WandbChannel(Channel):
             say(f"Only {self.trial.name} is logged as {whose}. The other jobs are W&B runs of their own.")
         self.jobs = [job for job in self.jobs if self._mode(job) != "disabled"]
         self.width = 8 if "online" in self.modes.values() else 1
+        return self.client
 
     def hint(self) -> str | None:
         return "\n".join(filter(None, map(upload_hint, sorted(self.offline_roots)))) or None
@@ -214,7 +215,6 @@ class WandbChannel(Channel):
             note.write(offline={"folder": Path(run.dir).parent.name, "id": run.id, "step": None})
         else:
             note.write(offline=None, step=None)
-        run.define_metric("step")
         run.define_metric("*", step_metric="step")
         own = {key: value for key, value in self.node(job).items() if key in self._own_keys}
         return WandbStream(self.target(experiment=run, prefix=options.prefix, **own), note, self.client)

@@ -1,14 +1,13 @@
 """Starting and finishing W&B runs without prompts, endless waits or quiet losses. Importing this imports no W&B."""
 
-import contextlib
 import json
 import os
 import shlex
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from grokking.multirun.tracking.channel import brief
 
@@ -19,13 +18,13 @@ _LEAN: dict[str, Any] = {
     "console": "off",
     "disable_git": True,
     "symlink": False,
-    "label_disable": True,
     "x_disable_stats": True,
     "x_disable_meta": True,
     "x_disable_machine_info": True,
     "x_save_requirements": False,
-    "finish_timeout_raises": True,
-    "reinit": "create_new",
+    # Under `wandb agent`, these would give every run the trial's id and parameters.
+    "sweep_id": None,
+    "sweep_param_path": None,
 }
 _starting = threading.Lock()
 
@@ -66,10 +65,29 @@ def last_step(run: Any) -> int:
 
 
 class Client:
-    """Goes offline for a while whenever the server fails."""
+    """Goes offline for a while whenever the server fails.
+
+    While any client is entered, W&B's session has our settings: to pass them with each run would cost 3 ms.
+    """
+
+    _entered: ClassVar[int] = 0
+    _users_settings: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self.say, self.down_until = say, 0.0
+
+    def __enter__(self) -> Self:
+        with _starting:
+            if not Client._entered:
+                Client._users_settings = _swap_settings(_LEAN)
+            Client._entered += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with _starting:
+            Client._entered -= 1
+            if not Client._entered:
+                _swap_settings(Client._users_settings)
 
     def is_up(self) -> bool:
         return time.monotonic() >= self.down_until
@@ -79,13 +97,14 @@ class Client:
         import wandb
 
         def init(**more: Any) -> Any:
-            waits = {"init_timeout": INIT_SECONDS, "finish_timeout": FINISH_SECONDS}
-            return wandb.init(config=config, settings=_LEAN | waits | settings | more)
+            chosen = {key: value for key, value in (settings | more).items() if value is not None}
+            return wandb.init(config=config, reinit="create_new", settings=chosen)
 
-        with _starting, _outside_sweep():
+        with _starting:
             if mode == "online" and self.is_up():
                 try:
-                    return init(mode="online", run_id=run_id, resume="allow")
+                    waits = {"init_timeout": INIT_SECONDS, "finish_timeout": FINISH_SECONDS}
+                    return init(mode="online", run_id=run_id, resume="allow", finish_timeout_raises=True, **waits)
                 except Exception as error:
                     wandb.setup().assert_service().inform_finish(run_id)  # Or the id stays in use.
                     if "created and deleted" in str(error):
@@ -105,20 +124,15 @@ class Client:
             raise
 
 
-@contextlib.contextmanager
-def _outside_sweep() -> Iterator[None]:
-    """Under `wandb agent`, W&B would give every run the trial's id and parameters."""
+def _swap_settings(values: dict[str, Any]) -> dict[str, Any]:
+    """Returns those that the session had."""
     import wandb
 
     settings = wandb.setup().settings
-    if not (sweep := settings.sweep_id):
-        yield
-        return
-    parameters, settings.sweep_id, settings.sweep_param_path = settings.sweep_param_path, None, None
-    try:
-        yield
-    finally:
-        settings.sweep_id, settings.sweep_param_path = sweep, parameters
+    before = {key: getattr(settings, key) for key in values}
+    for key, value in values.items():
+        setattr(settings, key, value)
+    return before
 
 
 def _refusal(log: Path) -> str | None:

@@ -11,7 +11,6 @@ from submitit.core.job_environment import SignalHandler
 from submitit.core.utils import DelayedSubmission, JobPaths, cloudpickle_dump
 
 import grokking
-from grokking.errors import UserError
 from grokking.multirun.execution import cluster
 from grokking.multirun.planning.plan import plan
 from grokking.train import main
@@ -31,10 +30,9 @@ def test_tasks_run_after_their_baselines_and_resume_when_requeued(train, tmp_pat
     )
 
 
-def test_without_slurm_it_does_not_quietly_run_here(monkeypatch):
+def test_without_slurm_it_does_not_quietly_run_here(monkeypatch, capsys):
     monkeypatch.setattr(shutil, "which", lambda _: None)
-    with pytest.raises(UserError, match="sbatch"):
-        main(["hydra/launcher=slurm"])
+    assert main(["hydra/launcher=slurm"]) == 2 and "sbatch" in capsys.readouterr().err
 
 
 class Slurm:

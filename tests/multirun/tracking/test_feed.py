@@ -90,6 +90,19 @@ def test_each_run_has_its_own_loggers_which_get_every_record_once(runs, monkeypa
     assert sorted(len(run["history"]) for run in logged(runs.out)) == [3, 5]
 
 
+def test_loggers_are_chosen_and_set_for_each_job_on_the_command_line(train, tmp_path):
+    (tmp_path / "mine" / "logger").mkdir(parents=True)
+    (tmp_path / "mine" / "logger" / "own.yaml").write_text("_target_: own_loggers.Own\ncolour: green\n")
+    sweep = ["logger=[wandb,csv,tensorboard,own]", "op=mul,sub", "logger.group=${op}", "logger.tags=[a,1]", "+who=me"]
+    results = train(*sweep, options=["--config-dir", str(tmp_path / "mine")])
+    assert len(results.runs) == 2 and [config["who"] for config in heard("config")] == ["me", "me"]
+    found = logged(tmp_path / "runs")
+    assert sorted((run["run"].run_group, *run["run"].tags) for run in found) == [("mul", "a", "1"), ("sub", "a", "1")]
+    for name in results.runs.run:
+        assert csv_steps(tmp_path / "runs" / "csv" / name / "version_0") == WHOLE
+        assert list(tmp_path.glob(f"runs/tensorboard/{name}/version_0/events.*"))
+
+
 def test_a_run_that_is_trained_again_is_another_version_and_the_first_may_return(runs):
     job = runs.job({"csv": CSV, "wandb": WANDB})
     for begun, steps in ("first", 20), ("second", 10), ("first", 20), ("first", 30):
@@ -160,16 +173,15 @@ def test_two_commands_log_a_run_once(runs):
     assert sorted(heard("record")) == sorted(WHOLE * 5)
 
 
-def test_more_runs_than_file_descriptors(runs, monkeypatch):
-    monkeypatch.setattr(feed, "LIVE_RUNS", 2)
-    jobs = [runs.store(runs.job({"csv": CSV, "board": BOARD, "wandb": WANDB}, seed), 0) for seed in range(60)]
+def test_more_runs_than_file_descriptors(runs):
+    jobs = [runs.store(runs.job({"csv": CSV, "board": BOARD, "wandb": WANDB}, seed), 0) for seed in range(40)]
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 50, limits[1]))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 35, limits[1]))
     try:
         assert runs.send(*jobs).startswith("W&B logged offline")
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert len(logged(runs.out)) == len(list(runs.out.glob("board/*/*/events.*"))) == 60
+    assert len(logged(runs.out)) == len(list(runs.out.glob("board/*/*/events.*"))) == 40
 
 
 @pytest.mark.parametrize(

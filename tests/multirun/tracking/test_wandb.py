@@ -74,9 +74,9 @@ def test_nothing_is_written_while_wandb_is_disabled(runs, monkeypatch):
 
 
 def test_a_run_of_the_users_own_is_left_alone(runs, tmp_path):
-    with wandb.init(dir=tmp_path, settings=wandb_client._LEAN | {"reinit": "default"}) as own:
+    with wandb.init(dir=tmp_path, settings=wandb_client._LEAN) as own:
         runs.send(runs.store(runs.job()))
-        assert wandb.run is own
+        assert wandb.run is own and not wandb.setup().settings.disable_git
     assert [len(run["history"]) for run in (*logged(tmp_path), *logged(runs.out))] == [0, 3]
 
 

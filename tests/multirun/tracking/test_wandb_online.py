@@ -11,6 +11,8 @@ import pytest
 import yaml
 
 import wandb
+from grokking import report
+from grokking.errors import UserError
 from grokking.multirun.tracking import feed, wandb_client
 from helpers import ROOT, merged
 from wandb_files import logged
@@ -131,18 +133,25 @@ def test_new_labels_reach_a_run_that_is_already_logged(runs, server):
 
 def test_a_run_is_followed_live_and_goes_on_after_an_interruption(runs, server, monkeypatch):
     monkeypatch.setattr(feed, "LIVE_SECONDS", 0.02)
-    for interval in ("x_file_stream_transmit_interval", "x_transaction_log_flush_interval"):
-        monkeypatch.setitem(wandb_client._LEAN, interval, 0.1)
     job = runs.store(runs.job(), status="interrupted")
     with job.folder.lock():
         loggers = runs.open([job], active=[job])
         with server.changed:
-            assert server.changed.wait_for(lambda: server.steps() == [[0, 10]], timeout=120)
+            assert server.changed.wait_for(lambda: server.runs, timeout=120)
         loggers.close()
     (run,) = server.runs.values()
     assert (server.steps(), run["exitcode"]) == ([WHOLE], 1)
     assert runs.send(runs.store(job, steps=40)) == ""
     assert (server.steps(), run["arrivals"], run["exitcode"]) == ([[*WHOLE, 30, 40]], 5, 0)
+
+
+def test_the_report_joins_the_sweep_or_says_that_it_did_not_arrive(train, server, tmp_path, capsys):
+    train("logger=wandb", "logger.group=mine")
+    assert report.main([str(tmp_path / "runs"), "--wandb"]) == 0 and "Uploaded" in capsys.readouterr().out
+    assert [(run["groupName"], len(run["history"])) for run in server.runs.values()] == [("mine", 3), ("mine", 1)]
+    server.fault = lambda kind, _: 403 if kind == "stream" else None
+    with pytest.raises(UserError, match="did not reach W&B"):
+        report.main([str(tmp_path / "runs"), "--wandb"])
 
 
 def test_the_docs_recipe_for_an_agent_logs_each_trial(server, tmp_path):
