@@ -14,11 +14,13 @@ import torch
 
 from grokking.backend import arithmetic
 from grokking.backend.process import training_process
+from grokking.callbacks.intervention import pause
 from grokking.callbacks.probe import build_probes
 from grokking.multirun.planning.jobs import complete
 from grokking.multirun.plugins.compose import compose
 from grokking.multirun.plugins.user_configs import choices
-from grokking.training.population import Kernels, Population
+from grokking.training.fused_module import FusedModule, Kernels
+from grokking.training.population import Population
 from grokking.training.trainee import Trainee
 
 SIZES = ["p=97", "p=23", "p=251", "model.width=64", "model.width=512", "model.layers=3"]
@@ -39,19 +41,23 @@ def milliseconds(call: Callable[[], object], least: int = 1) -> float:
     return (time.thread_time() - began) / count * 1000
 
 
-def population(overrides: list[str]) -> Population:
+def module(overrides: list[str]) -> FusedModule:
     (config,) = compose(overrides).configs
     run, cpu = Trainee(complete(config)), torch.device("cpu")
     run.start()
-    return Population([run], Kernels(run, arithmetic.choose(run.config, cpu)), cpu)
+    kernels = Kernels(run, arithmetic.choose(run.config, True, cpu).compiled)
+    return FusedModule(Population([run], kernels.evaluator, cpu), kernels)
 
 
-def step_time(trained: Population, steps: int = 1) -> float:
+def step_time(trained: FusedModule, steps: int = 1) -> float:
+    population = trained.population
+    (run,) = population.live
+
     def step() -> None:
         trained.advance()
-        for piece in trained.live[0].interventions:
-            if piece.pauses_after(trained.step):
-                piece.pause(trained.rows(trained.live))  # type: ignore[attr-defined]
+        for piece in run.interventions:
+            if piece.pauses_after(run.step):
+                pause(piece, run, population)
 
     return milliseconds(step, steps)
 
@@ -59,8 +65,8 @@ def step_time(trained: Population, steps: int = 1) -> float:
 def sizes(base: list[str], cases: list[str] = SIZES) -> None:
     print("| Size | Step | Evaluation | Defect |\n| --- | --- | --- | --- |")
     for size in cases:
-        trained = population([*base, size])
-        rows = trained.rows(trained.live)
+        trained = module([*base, size])
+        rows = trained.population.rows(trained.population.live)
         times = [
             step_time(trained),
             milliseconds(rows.evaluate),
@@ -79,19 +85,20 @@ def interventions(base: list[str]) -> None:
     print("| Piece | Step |\n| --- | --- |")
     for piece in [*pieces, *(f"optimizer={name}" for name in ("adam", "sgd", "lion", "muon"))]:
         extra = AT_ONCE.get(piece.partition("=")[2], "")
-        print(f"| `{piece}` | {step_time(population([*base, *f'{piece} {extra}'.split()]), 50):.1f} |", flush=True)
+        print(f"| `{piece}` | {step_time(module([*base, *f'{piece} {extra}'.split()]), 50):.1f} |", flush=True)
 
 
 def probes(base: list[str]) -> None:
     names = [name for name in choices("probe") if name not in ("trajectory", "checkpoints")]
-    trained = population([*base, f"probe=[{','.join(names)}]", "eval_every=10"])
+    trained = module([*base, f"probe=[{','.join(names)}]", "eval_every=10"])
     print("| Probe | Measurement |\n| --- | --- |")
-    for probe in build_probes(trained.live[0].config):
-        probe.watch(trained.rows(trained.live))
+    for probe in build_probes(trained.population.live[0].config):
+        probe.watch(trained.population.rows(trained.population.live))
         for _ in range(10):
             trained.advance()
+        rows = trained.population.rows(trained.population.live)
         print(
-            f"| `{probe.name}` | {milliseconds(partial(probe.measure, trained.rows(trained.live))):.1f} |",
+            f"| `{probe.name}` | {milliseconds(partial(probe.measure, rows)):.1f} |",
             flush=True,
         )
 

@@ -1,4 +1,4 @@
-"""Does reduced precision move t90 or the onset? `precision=auto` may use it only where the answer is no.
+"""Does reduced precision move t90 or the onset?
 
     python benchmarks/precision.py [bf16|tf32] [OUT]
 

@@ -24,7 +24,7 @@ FOUR, SIX = "op=add,sub,mul,x2_y2", "op=add,sub,mul,x2_y2,x2_xy_y2,x3_xy"
 CPU = {
     "sweep": ("CPU: four geometry runs, default probes", [FOUR]),
     "sweep-bare": ("CPU: four geometry runs, no probes", [FOUR, "probe=[]"]),
-    "sweep-fp32": ("CPU: four geometry runs, default probes, no bfloat16", [FOUR, "precision=fp32"]),
+    "sweep-bf16": ("CPU: four geometry runs, default probes, in bfloat16", [FOUR, "precision=bf16"]),
     "one": ("CPU: one geometry run", []),
     "fourier": ("CPU: one Fourier run of 6,000 steps", ["setup=fourier", "steps=6000"]),
 }

@@ -6,27 +6,28 @@ import lightning as L
 import torch
 
 from grokking import randomness
+from grokking.backend.precision import float64
 from grokking.piece import Hooks
-from grokking.rows import Rows
+from grokking.training.population import Population
 from grokking.training.trainee import Trainee
 
 
 class Intervention(Hooks, L.Callback):
     """Changes training. Override any of the hooks of `grokking.piece.Hooks`."""
 
-    def on_train_batch_end(self, trainer: L.Trainer, population: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: L.Trainer, module: Any, *_: Any) -> None:
+        population = module.population
         if self.pauses_after(population.step):
-            for run in population.live:
-                if any(piece is self for piece in run.interventions):
-                    self.pause(population.rows([run]))
+            for run in population.each([run for run in population.live if self in run.interventions]):
+                pause(self, run, population)
 
-    def pause(self, rows: Rows) -> None:
-        """Call `between`, and keep the weights that it returns and the attributes that it assigns."""
-        (run,) = rows.runs
-        assert isinstance(run, Trainee)
-        with torch.no_grad(), randomness.seeded(run.seed, self.name, rows.step):
-            run.params.copy_(self.between(rows.params[0], rows))
-        for key, value in self.tensors().items():
-            if value is not (stored := run.state[f"{self.name}/{key}"]):
+
+def pause(piece: Hooks, run: Trainee, population: Population) -> None:
+    """Call `between`, and keep the weights that it returns and the attributes that it assigns."""
+    rows = population.rows([run])
+    with torch.no_grad(), randomness.seeded(run.seed, piece.name, rows.step), float64(run.config.precision == "fp64"):
+        run.params.copy_(piece.between(rows.params[0], rows))
+        for key, value in piece.tensors().items():
+            if value is not (stored := run.state[f"{piece.name}/{key}"]):
                 stored.copy_(value)
-        run.bind(run.state)
+    run.bind(run.state)

@@ -1,4 +1,4 @@
-"""Callbacks that act before the first step and after every stretch of steps."""
+"""Callbacks that act before the first step and at every pause."""
 
 from typing import Any
 
@@ -9,23 +9,15 @@ from grokking.training.population import Population
 
 
 class Observer(L.Callback):
+    """In the fused step Lightning calls it. Around a plain module, `Adapter` does."""
+
     def observe(self, population: Population) -> None:
         raise NotImplementedError
 
-    def on_train_start(self, trainer: L.Trainer, population: Any) -> None:
-        with torch.no_grad():
-            self.observe(population)
+    @torch.no_grad()
+    def on_train_start(self, trainer: L.Trainer, module: Any) -> None:
+        self.observe(module.population)
 
-    def on_train_batch_end(self, trainer: L.Trainer, population: Any, *_: Any) -> None:
-        with torch.no_grad():
-            self.observe(population)
-
-
-class Evaluation(Observer):
-    """Opens the records that are due, with losses, accuracies and what the interventions report."""
-
-    def observe(self, population: Population) -> None:
-        population.evaluate()
-        for run in population.opened:
-            for piece in run.interventions:
-                population.write([run], {name: value[None] for name, value in piece.report().items()})
+    @torch.no_grad()
+    def on_train_batch_end(self, trainer: L.Trainer, module: Any, *_: Any) -> None:
+        self.observe(module.population)

@@ -1,9 +1,14 @@
 """The base of all probes."""
 
+import contextlib
+from collections.abc import Iterator
+from typing import ClassVar
+
 import torch
 
 from grokking import randomness
 from grokking.backend.kernel import Tensors
+from grokking.backend.precision import float64
 from grokking.callbacks.observer import Observer
 from grokking.config import Config, Node, targets
 from grokking.rows import Rows
@@ -21,6 +26,7 @@ class Probe(Observer):
 
     name = ""
     every: int | None = None  # Measure at the first record on or after each multiple. None is every record.
+    brief: ClassVar[Node] = {}  # Options with which a few steps show all that it does, for the witness.
 
     def check(self, run: Run) -> None:
         """Raise `UserError` if this cannot work on such a run. Called before any job trains."""
@@ -47,12 +53,17 @@ class Probe(Observer):
         sound = [run for run in population.live if not run.diverged]
         if type(self).watch is not Probe.watch and population.step % population.eval_every == 0:
             for rows in population.to_measure(sound):
-                with randomness.seeded(self.name, rows.step):
+                with self._measuring(rows):
                     self.watch(rows)
         due = [run for run in population.opened if not run.diverged and self._due(run, population)]
         for rows in population.to_measure(due):
-            with randomness.seeded(self.name, rows.step):
+            with self._measuring(rows):
                 population.write(rows.runs, self.measure(rows))
+
+    @contextlib.contextmanager
+    def _measuring(self, rows: Rows) -> Iterator[None]:
+        with randomness.seeded(self.name, rows.step), float64(rows.params.dtype == torch.float64):
+            yield
 
     def _due(self, run: Run, population: Population) -> bool:
         if self.every is None or len(run.history) == 1 or not population.on_grid:
@@ -74,7 +85,8 @@ class RowProbe(Probe):
 
 
 def build_probe(name: str, node: Node) -> Probe:
-    probe: Probe = targets.build(node, "probe")
+    with randomness.seeded(name):
+        probe: Probe = targets.build(node, "probe")
     probe.name, probe.every = name, node["every"]
     return probe
 

@@ -25,7 +25,7 @@ from grokking.measures import defect, pca
 from grokking.measures.layout import Layout
 from grokking.measures.trajectory import Trajectory, grams_until
 from grokking.storage.folder import Folder
-from grokking.training.network import trainable
+from grokking.training.modules import trainable
 
 
 def _layout(module: L.LightningModule) -> Layout:

@@ -1,6 +1,7 @@
 """Errors that are the user's to fix, shown without a traceback."""
 
 import difflib
+import os
 from collections.abc import Iterable
 
 
@@ -14,7 +15,17 @@ class DamagedError(UserError):
 
 def nearest(word: object, choices: Iterable[object]) -> str:
     """A sentence that offers the closest choice, or all of them if none is close."""
-    names = sorted(map(str, choices))
-    if close := difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.5):
-        return f"Did you mean {close[0]}?"
+    names, word = sorted(map(str, choices)), str(word).lower()
+
+    def likeness(name: str) -> float:
+        """A prefix that both have, such as `model.`, says nothing."""
+        shared = os.path.commonprefix([word, name]).rfind(".") + 1  # noqa: RUF071
+        return (
+            1
+            if name.endswith(f".{word}")
+            else difflib.SequenceMatcher(None, word[shared:], name[shared:].lower()).ratio()
+        )
+
+    if names and likeness(best := max(names, key=likeness)) >= 0.65:
+        return f"Did you mean {best}?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."

@@ -3,20 +3,21 @@
 import copy
 import pickle
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
 from grokking.backend.kernel import Tensors
-from grokking.config import Config
+from grokking.config import Config, Node
 from grokking.config.values import MAX_STEPS
 from grokking.rows import Rows
 from grokking.training.network import Network
 from grokking.training.run import Run
 
 Vector = Float[Tensor, " P"]
+STEP_HOOKS = ("examples", "logits", "penalty", "gradient", "update", "weights")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class Window(NamedTuple):
     def __contains__(self, t: object) -> bool:
         return t in range(self.start, self.end + 1, self.every)
 
+    def after(self, t: int) -> range:
+        """Those of its steps that come later than t."""
+        return range(self.start + max(0, (t - self.start) // self.every + 1) * self.every, self.end + 1, self.every)
+
 
 class Piece:
     """Each run has its own instance, and the hooks are written for that one run.
@@ -62,6 +67,7 @@ class Piece:
     """
 
     copies = 0  # Of the weights, in its state, if that is enough to matter for memory and disk.
+    brief: ClassVar[Node] = {}  # Options with which a few steps show all that it does, for the witness.
 
     def needs(self, config: Config) -> Config | None:
         """The config of another run that must finish first. It is then `run.dependencies[self.name]`."""
@@ -141,6 +147,16 @@ class Hooks(Piece):
 
     def due(self, t: int) -> bool:
         return t in self.window
+
+    def first_step(self, after: int) -> int | None:
+        """The first step that this changes in a run that begins at step `after`. The initial weights are step 0."""
+        if self.defines("initial") and not after:
+            return 0
+        if self.defines(*STEP_HOOKS):
+            return next(iter(self.window.after(after)), None)
+        if type(self).due is Hooks.due:
+            return next(iter(self.window.after(after)), None) if self.defines("between") else None
+        return next((t for t in range(after + 1, after + 10**6) if self.due(t)), None)
 
     def pauses_after(self, t: int) -> bool:
         return self.defines("between") and self.due(t)

@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import random
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,12 +22,35 @@ def generator(*parts: object) -> torch.Generator:
     return torch.Generator().manual_seed(key(*parts))
 
 
+def seed_all(seed: int) -> None:
+    """The global generators of torch on the CPU, of NumPy and of Python."""
+    torch.default_generator.manual_seed(seed)
+    np.random.seed(seed)
+    random.seed(seed)
+
+
 @contextlib.contextmanager
-def seeded(*parts: object) -> Iterator[None]:
-    """Seed torch's own CPU generator for code that uses it, and put it back afterwards."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(key(*parts))
+def seeded_with(seed: int) -> Iterator[None]:
+    """Seed the global generators for code that uses them, and put them back afterwards."""
+    before = torch.get_rng_state(), np.random.get_state(), random.getstate()
+    seed_all(seed)
+    try:
         yield
+    finally:
+        torch.set_rng_state(before[0])
+        np.random.set_state(before[1])
+        random.setstate(before[2])
+
+
+def drew_outside_torch(seed: int) -> bool:
+    """Whether NumPy's or Python's generator has been used since it was given this seed. Asking uses both."""
+    return bool(
+        random.random() != random.Random(seed).random() or np.random.random() != np.random.RandomState(seed).random()
+    )
+
+
+def seeded(*parts: object) -> contextlib.AbstractContextManager[None]:
+    return seeded_with(key(*parts))
 
 
 def words(stream: Tensor, step: Tensor, count: int) -> Tensor:

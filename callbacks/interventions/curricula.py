@@ -11,7 +11,7 @@ from grokking.callbacks.intervention import Intervention
 from grokking.config import NAMED_GROUPS, Config, Count, Node, Whole
 from grokking.config.schema import Within
 from grokking.errors import UserError
-from grokking.piece import Batch, Step, Vector, Window
+from grokking.piece import Batch, Step, Vector
 from grokking.tasks.keys import fixed_size
 from grokking.training.run import Run
 
@@ -71,8 +71,6 @@ class SmallP(Intervention):
             raise UserError("curriculum=small_p needs a formula to evaluate at the smaller modulus.")
         if self.p >= config.p:
             raise UserError(f"{self.name}.p={self.p} must be smaller than p={config.p}.")
-        if self.window != Window():
-            raise UserError(f"{self.name} acts once, before training: it takes no start, end or every.")
         plain: Node = {group: {} for group in NAMED_GROUPS}
         budget = {"steps": self.steps, "early_stop": False, "lam": None, "branch": None}
         return config.replace(**plain, **budget, p=self.p, within=Within(p=config.p, steps=self.steps))

@@ -1,12 +1,12 @@
 """Grokfast, with either of its two filters."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field
 
 from grokking.callbacks.intervention import Intervention
-from grokking.config import Decay, NonNegative, Whole
+from grokking.config import Decay, Node, NonNegative, Whole
 from grokking.piece import Step, Vector
 from grokking.rows import Rows
 from grokking.training.run import Run
@@ -33,8 +33,13 @@ class Grokfast(Intervention):
 class GrokfastAverage(Intervention):
     """g ← g + gain·(the mean of the last `length` gradients), once there are that many (the same paper)."""
 
+    brief: ClassVar[Node] = {"length": 2}
+
     def __init__(self, length: Annotated[Whole, Field(ge=2, le=1000)], gain: NonNegative) -> None:
         self.copies, self.gain = length, gain
+
+    def first_step(self, after: int) -> int | None:
+        return next(iter(self.window.after(after)[self.copies - 1 :]), None)
 
     def prepare(self, run: Run) -> None:
         self.past = torch.zeros(self.copies, len(run.params))

@@ -1,13 +1,13 @@
 """Kicks to the weights."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 
 from grokking.backend.kernel import Tensors
 from grokking.callbacks.intervention import Intervention
 from grokking.callbacks.interventions.baseline import baseline_config, matrix_spans, trajectory_basis
-from grokking.config import Config, NonNegative, Positive, Samples
+from grokking.config import Config, Node, NonNegative, Positive, Samples
 from grokking.measures import defect
 from grokking.measures.subspaces import Subspace
 from grokking.piece import Vector
@@ -22,6 +22,8 @@ class Kick(Intervention):
     its part inside the trajectory basis. Unlike the paper's, the random kick has the commutator kick's
     length; `unit` replaces ‖ηg‖ by a constant, as in the paper's control.
     """
+
+    brief: ClassVar[Node] = {"samples": 2}
 
     def __init__(
         self,

@@ -1,12 +1,12 @@
 """Penalties on the operands' embeddings (the Fourier study, stages 2 to 4)."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from grokking.callbacks.intervention import Intervention
-from grokking.config import Count, NonNegative
+from grokking.config import Count, Node, NonNegative
 from grokking.errors import UserError
 from grokking.measures import fourier
 from grokking.piece import Step, Vector
@@ -42,7 +42,9 @@ class FourierPenalty(EmbeddingPenalty):
     def check(self, run: Run) -> None:
         super().check(run)
         if self.modes >= (available := self._waves(run).shape[1]):
-            raise UserError(f"{self.name}.modes={self.modes} penalises nothing: p={run.task.p} has {available} modes.")
+            raise UserError(
+                f"{self.name}.modes={self.modes} penalises nothing: p={run.network.p} has {available} modes."
+            )
 
     def prepare(self, run: Run) -> None:
         self.waves = self._waves(run)
@@ -52,9 +54,9 @@ class FourierPenalty(EmbeddingPenalty):
 
     def _waves(self, run: Run) -> Tensor:
         if self.basis == "random":
-            return fourier.random_waves(run.task.p, run.generator("random basis"))[None]
+            return fourier.random_waves(run.network.p, run.generator("random basis"))[None]
         names = ["natural", "dlog"] if self.basis == "dual" else [self.basis]
-        return torch.stack([fourier.waves(name, run.task.p) for name in names])
+        return torch.stack([fourier.waves(name, run.network.p) for name in names])
 
 
 class SpectralPenalty(EmbeddingPenalty):
@@ -86,8 +88,13 @@ class OnlineDim(EmbeddingPenalty):
     mean over the first. Until there are two periods to compare, there is no penalty.
     """
 
+    brief: ClassVar[Node] = {"period": 1}
+
     def __init__(self, lam: NonNegative, period: Count) -> None:
         self.lam, self.period = lam, period
+
+    def first_step(self, after: int) -> int | None:
+        return next(iter(self.window.after(max(after, self.window.start + 2 * self.period))), None)
 
     def prepare(self, run: Run) -> None:
         embeddings = run.network.embeddings(run.params)

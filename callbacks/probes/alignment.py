@@ -1,10 +1,12 @@
 """Alignment of the trajectory with the commutators."""
 
+from typing import ClassVar
+
 import torch
 
 from grokking.backend.kernel import Tensors
 from grokking.callbacks.probe import Probe
-from grokking.config import Count, Positive, Samples
+from grokking.config import Count, Node, Positive, Samples
 from grokking.errors import UserError
 from grokking.measures import defect
 from grokking.rows import Rows
@@ -15,6 +17,8 @@ _LONGEST = 100  # In evaluation intervals, each of which holds a copy of the wei
 
 class Alignment(Probe):
     """|cos(Δθ, δ)|, where Δθ always spans the last `span` steps."""
+
+    brief: ClassVar[Node] = {"span": 1, "samples": 2}
 
     def __init__(self, span: Count, samples: Samples, eta: Positive) -> None:
         self.span, self.samples, self.eta = span, samples, eta

@@ -8,7 +8,7 @@ from pydantic import Field
 from grokking.callbacks.probe import Probe
 from grokking.config import Real
 from grokking.storage.folder import Folder
-from grokking.training import checkpoint
+from grokking.training import branching
 from grokking.training.run import Run
 
 
@@ -23,4 +23,4 @@ class Checkpoints(Probe):
             return math.floor(math.log(step / run.config.eval_every, self.ratio) + 1e-9) if step else -(2**31)
 
         if len(run.history) == 1 or rung(run.step) > rung(run.history[-2]["step"]):
-            checkpoint.keep(run, folder)
+            branching.keep(run, folder)

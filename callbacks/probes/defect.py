@@ -7,8 +7,8 @@ from torch import Tensor
 
 from grokking.backend.kernel import Tensors
 from grokking.callbacks.probe import Probe
-from grokking.config import BatchSize, Positive, Samples
-from grokking.measures import defect, losses
+from grokking.config import Positive, ProbeBatchSize, Samples
+from grokking.measures import defect
 from grokking.rows import Rows
 
 STREAM = "defect"  # All forms see the same batches, so they can be compared record by record.
@@ -17,7 +17,7 @@ STREAM = "defect"  # All forms see the same batches, so they can be compared rec
 class Defect(Probe):
     """The exact defect, with the norms that it is a ratio of."""
 
-    def __init__(self, samples: Samples, eta: Positive, batch_size: BatchSize) -> None:
+    def __init__(self, samples: Samples, eta: Positive, batch_size: ProbeBatchSize) -> None:
         self.samples, self.eta, self.batch_size = samples, eta, batch_size
 
     def measure(self, rows: Rows) -> Tensors:
@@ -30,7 +30,7 @@ class LiteralDefect(Defect):
     """The paper's float32 formula, rounding error included."""
 
     def measure(self, rows: Rows) -> Tensors:
-        gradient = functools.partial(rows.evaluator.gradient, loss="plain")
+        gradient = functools.partial(rows.evaluator.gradient, form="plain")
         pairs = rows.pairs(STREAM, self.samples, self.batch_size)
         return {"defect_literal": defect.median([defect.literal(gradient, rows.params, *ab, self.eta) for ab in pairs])}
 
@@ -38,18 +38,15 @@ class LiteralDefect(Defect):
 class LimitDefect(Probe):
     """The defect's limit for small steps, in float64."""
 
-    def __init__(self, samples: Samples, batch_size: BatchSize) -> None:
+    def __init__(self, samples: Samples, batch_size: ProbeBatchSize) -> None:
         self.samples, self.batch_size = samples, batch_size
 
     def measure(self, rows: Rows) -> Tensors:
         params = (rows.params.cpu() if rows.params.is_mps else rows.params).double()
 
-        def loss(at: Tensor, tokens: Tensor, labels: Tensor) -> Tensor:
-            return losses.stable(rows.network.logits(at, tokens.to(at.device)), labels.to(at.device)).mean()
-
         def sample(a: defect.Minibatch, b: defect.Minibatch) -> Tensor:
             each = zip(params, zip(*a, strict=True), zip(*b, strict=True), strict=True)
-            return torch.stack([defect.limit(loss, *row) for row in each])
+            return torch.stack([defect.limit(rows.evaluator.loss, *row) for row in each])
 
         pairs = rows.pairs(STREAM, self.samples, self.batch_size)
         return {"defect_limit": defect.median([sample(a, b) for a, b in pairs])}

@@ -1,34 +1,33 @@
 """Probes of the loss landscape."""
 
+from typing import ClassVar
+
 import torch
-from torch import Tensor
 
 from grokking.backend.kernel import Tensors
 from grokking.callbacks.probe import RowProbe
-from grokking.config import BatchSize, Count, NonNegative, Positive, Samples, StepNumber
-from grokking.measures import landscape, losses
+from grokking.config import Count, Node, NonNegative, Positive, ProbeBatchSize, Samples, StepNumber
+from grokking.measures import landscape
 from grokking.rows import Rows
 
 
 class Sharpness(RowProbe):
     """The top eigenvalue of the Hessian of the task loss, on the first `examples` training examples."""
 
-    def __init__(self, examples: BatchSize) -> None:
+    def __init__(self, examples: ProbeBatchSize) -> None:
         self.examples = examples
 
     def measure_row(self, row: Rows) -> Tensors:
         (run,), params = row.runs, row.params[0]
-        count = min(self.examples, run.task.train_size)
-        tokens, labels = (part[:count].to(params.device) for part in (run.task.tokens, run.task.labels))
-
-        def loss(at: Tensor) -> Tensor:
-            return losses.stable(row.network.logits(at, tokens), labels).mean()
-
-        return {"sharpness": torch.tensor(landscape.sharpness(loss, params, run.generator("sharpness", row.step)))}
+        batch, generator = row.evaluator.first_examples(run, self.examples), run.generator("sharpness", row.step)
+        top = landscape.sharpness(lambda at: row.evaluator.loss(at, *batch), params, generator)
+        return {"sharpness": torch.tensor(top)}
 
 
 class LearningCoefficient(RowProbe):
     """The local learning coefficient: its mean and spread over chains. Calibrate ε, nβ and γ to the model."""
+
+    brief: ClassVar[Node] = {"chains": 2, "draws": 2, "burn_in": 1}
 
     def __init__(
         self,
@@ -49,7 +48,7 @@ class LearningCoefficient(RowProbe):
     def _chain(self, row: Rows, purpose: str) -> float:
         batches, evaluator = row.batches(purpose, self.burn_in + self.draws + 1), row.evaluator
         return landscape.learning_coefficient(
-            lambda at, i: evaluator.score(at[None], *batches[i])[0].mean(),
+            lambda at, i: evaluator.mean_loss(at[None], *batches[i])[0],
             lambda at, i: evaluator.gradient(at[None], *batches[i])[0],
             row.params[0],
             row.runs[0].generator(purpose, row.step),

@@ -1,18 +1,20 @@
 """The weight-trajectory logger."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
+from grokking.backend.kernel import Tensors
 from grokking.callbacks.probe import Probe
-from grokking.config import Count, Whole
+from grokking.config import Count, Node, Whole
 from grokking.errors import UserError
 from grokking.measures.layout import Layout
 from grokking.measures.trajectory import Trajectory
 from grokking.rows import Rows
-from grokking.storage.events import is_record
 from grokking.storage.folder import Folder
+from grokking.training.modules import as_real
 from grokking.training.run import Run
 
 
@@ -21,6 +23,8 @@ class TrajectoryProbe(Probe):
 
     The window of PCA and of the trajectory basis ends at `t_stop`, or at `until` if that is sooner.
     """
+
+    brief: ClassVar[Node] = {"until": None}
 
     def __init__(
         self, snapshots: Annotated[Whole, Field(ge=4, le=4096)], parameters: list[str], until: Count | None
@@ -38,8 +42,7 @@ class TrajectoryProbe(Probe):
     def watch(self, rows: Rows) -> None:
         for run, params in zip(rows.runs, rows.params, strict=True):
             trajectory = self._trajectory(run)
-            stopped = rows.step == run.events["t_stop"] and is_record(rows.step, run.config.eval_every)
-            ends_window = stopped or rows.step == self.until
+            ends_window = rows.step in (run.events["t_stop"], self.until)
             if ends_window or trajectory.wants(rows.step):
                 trajectory.add(rows.step, self._kept(run, params), ends_window)
 
@@ -56,8 +59,17 @@ class TrajectoryProbe(Probe):
 
     def _trajectory(self, run: Run) -> Trajectory:
         self._layout = self._layout or run.network.layout.select(self.parameters)
-        return Trajectory(run.memory[self.name], self._layout, self.every or run.config.eval_every, self.snapshots)
+        buffers = Layout({name: value.shape for name, value in _buffers(run).items()})
+        return Trajectory(
+            run.memory[self.name], self._layout, self.every or run.config.eval_every, self.snapshots, buffers
+        )
 
     def _kept(self, run: Run, params: Tensor) -> Tensor:
         kept, whole = self._trajectory(run).layout, run.network.layout
-        return params if kept.size == whole.size else kept.flat(whole.named(params))
+        params = params if kept.size == whole.size else kept.flat(whole.named(params))
+        return torch.cat([params, *(buffer.flatten().to(params) for buffer in _buffers(run).values())])
+
+
+def _buffers(run: Run) -> Tensors:
+    """Those that may change in training, as batch norm's do, and without which a snapshot is another model."""
+    return {name: as_real(value) for name, value in run.network.model.named_buffers() if run.buffers_change}

@@ -1,17 +1,14 @@
 """Keeps the run folders up to date while a population trains."""
 
-import importlib.metadata
-import platform
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
-import grokking
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.probe import Probe
+from grokking.storage import events, source_code
 from grokking.storage.folder import Folder, Summary
-from grokking.training import checkpoint
+from grokking.training import checkpoint, modules
 from grokking.training.population import Population
 from grokking.training.trainee import Trainee
 
@@ -29,13 +26,9 @@ class Entry:
     def write_summary(self, status: str) -> None:
         run = self.run
         progress = {"status": status, "steps": run.step, **run.events, "seconds": round(self.seconds, 3)}
-        self.folder.write_summary(progress | self.facts | {"versions": _versions(), "config": run.config.model_dump()})
-
-
-@cache
-def _versions() -> dict[str, str]:
-    libraries = {name: importlib.metadata.version(name) for name in ("torch", "lightning", "numpy")}
-    return {"grokking": grokking.__version__, "python": platform.python_version(), **libraries}
+        progress |= {"stopped": True} if run.stopped else {}
+        context = {"versions": source_code.versions(), "config": run.config.model_dump()}
+        self.folder.write_summary(progress | context | self.facts)
 
 
 class Recorder(Observer):
@@ -55,22 +48,20 @@ class Recorder(Observer):
         for run in population.live:
             self.entries[id(run)].seconds += (now - self.counted_at) / len(population.live)
         self.counted_at = now
-        for run in population.opened:
+        for run in population.each(population.opened):
             entry = self.entries[id(run)]
             entry.columns = entry.folder.write_metrics(run.history, entry.columns)
             run.remember(run.history)
             for probe in self.probes:
                 probe.record(run, entry.folder)
-        for run in [run for run in population.live if run.finished]:
+        for run in population.each([run for run in population.live if run.finished]):
             self._finish(self.entries[id(run)])
-            population.retire(run)
-        if not population.live:
-            population.trainer.should_stop = True
-        elif time.monotonic() - self.saved_at >= self.checkpoint_seconds:
+            population.live.remove(run)
+        if time.monotonic() - self.saved_at >= self.checkpoint_seconds:
             self.save(population)
 
     def save(self, population: Population) -> None:
-        for run in population.live:
+        for run in population.each(population.live):
             entry = self.entries[id(run)]
             checkpoint.save(run, entry.folder)
             entry.write_summary("interrupted")
@@ -79,8 +70,8 @@ class Recorder(Observer):
     def _finish(self, entry: Entry) -> None:
         """The summary goes last: until it says so, the run is not finished."""
         run, folder = entry.run, entry.folder
-        folder.write("weights", run.network.layout.named(run.params) | run.network.constants)
+        folder.write("weights", run.network.layout.named(run.params) | modules.constants(run.network.model))
         for probe in self.probes:
             probe.finish(run, folder)
         checkpoint.save(run, folder)
-        entry.write_summary("diverged" if run.diverged else "grokked" if run.events["t_stop"] else "stalled")
+        entry.write_summary(events.status(run.events, run.diverged))

@@ -2,19 +2,16 @@
 
 import signal
 import threading
-from typing import Any
-
-import lightning as L
 
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.runtime.recorder import Recorder
 from grokking.training.population import Population
 
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)]
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2") if hasattr(signal, name)]
 
 
 class SaveOnSignal(Observer):
-    """Holds a signal until the stretch of steps is over, saves, and passes it to whoever had it before `fit`.
+    """Holds a signal until the next pause, saves, and passes it to whoever had it before `fit`.
 
     Lightning's own handlers would interrupt a step half way, or exit with status 0.
     """
@@ -22,14 +19,14 @@ class SaveOnSignal(Observer):
     def __init__(self, recorder: Recorder) -> None:
         on_main_thread = threading.current_thread() is threading.main_thread()
         self.outer = {number: signal.getsignal(number) for number in _SIGNALS if on_main_thread}
-        self.recorder = recorder
+        self.recorder, self.listening = recorder, False
         self.pending: list[int] = []
 
-    def on_train_start(self, trainer: L.Trainer, population: Any) -> None:
-        for number in self.outer:
-            signal.signal(number, lambda number, _: self._receive(number, population))
-
     def observe(self, population: Population) -> None:
+        if not self.listening:
+            self.listening = True
+            for number in self.outer:
+                signal.signal(number, lambda number, _: self._receive(number, population))
         if self.pending:
             self.recorder.save(population)
         while self.pending:

@@ -1,5 +1,7 @@
 """A finished run as the analyses see it."""
 
+import re
+from collections.abc import Sequence
 from functools import cached_property
 
 import pandas as pd
@@ -7,26 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from grokking.backend.arithmetic import can_compile
-from grokking.config import Config
-from grokking.errors import UserError
+from grokking.config import Config, built_in, targets
+from grokking.errors import DamagedError, UserError
 from grokking.rows import Rows
 from grokking.storage.folder import Folder
-from grokking.tasks.tables import read_table
+from grokking.tasks.tables import Table, read_stored
+from grokking.training import checkpoint, modules
 from grokking.training.evaluator import Evaluator
-from grokking.training.network import build_model
 from grokking.training.run import Run
 
 Tables = dict[str, pd.DataFrame]
-BUILT_IN_MODELS = {
-    f"grokking.models.{name}"
-    for name in (
-        "encoder.Encoder",
-        "transformer.Transformer",
-        "decoders.Benchmark",
-        "decoders.Power",
-        "mlp.Mlp",
-    )
-}
 
 
 class NotApplicableError(UserError):
@@ -36,22 +28,38 @@ class NotApplicableError(UserError):
 class StoredRun:
     """A model that is not built in is imported only if the caller names it as `trusted`."""
 
-    def __init__(self, folder: Folder, trusted: str | None = None) -> None:
+    def __init__(self, folder: Folder, trusted: str | Sequence[str] | None = None) -> None:
         if (summary := folder.summary()) is None:
             raise UserError(f"{folder.path} is not a run's folder.")
-        self.folder, self.summary, self.config = folder, summary, Config(**summary["config"])
-        self.trusted, self.device = trusted, torch.device("cpu")
+        config = Config(**summary["config"])
+        self.folder, self.summary, self.config = folder, summary, config.replace(model=built_in.relocated(config.model))
+        self.trusted, self.device = (
+            trusted.split(",") if isinstance(trusted, str) else trusted or [],
+            torch.device("cpu"),
+        )
 
     @cached_property
     def run(self) -> Run:
-        target = self.config.model["_target_"]
-        if target != self.trusted and target not in BUILT_IN_MODELS:
-            raise UserError(f"{self.folder.path} names the model {target}. To import it, pass it as trust (--trust).")
-        return Run(self.config, read_table(self.folder.path / "table.csv") if self.config.table else None)
+        return self._build()
+
+    def _build(self) -> Run:
+        if self.summary.get("attached"):
+            raise NotApplicableError("it was trained in your own Trainer, so its model and data cannot be built again")
+        for target in targets.named_in(self.config.model):
+            ours = target in built_in.targets().values() and target.startswith("grokking.models.")
+            if not (ours or target in self.trusted or re.fullmatch(r"torch\.nn\.[A-Z]\w+", target)):
+                raise UserError(
+                    f"{self.folder.path} names the model {target}. To import it, pass it as trust (--trust)."
+                )
+        run = Run(self.config, self._table() if self.config.table else None)
+        if run.network.foreign and self.folder.has("checkpoint"):
+            checkpoint.restore_beside(run, *self.folder.read_with_notes("checkpoint"))
+        return run
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self.run.network, self.summary["arithmetic"]["compiled"] and can_compile(self.device))
+        way = self.summary["arithmetic"]
+        return Evaluator(self.run.network, way["compiled"] and can_compile(self.device), way["fused"])
 
     @cached_property
     def snapshots(self) -> dict[int, Tensor]:
@@ -68,17 +76,37 @@ class StoredRun:
 
     def rows(self, step: int) -> Rows:
         """What a probe would have been given at a stored step."""
-        return Rows([self.run], step, self.snapshots[step][None].to(self.device), self.evaluator)
+        params = self.snapshots[step][None].to(self.device)
+        modules.load(self.run.network.model, self._buffers(step))
+        return Rows([self.run], step, params, self.evaluator)
 
     def model(self, step: int | None = None) -> nn.Module:
         """A plain module with the last weights, or with those of a snapshot."""
-        model = build_model(self.config, self.run.task)
         if step is not None and step not in self.snapshots:
             raise UserError(f"There is no snapshot at step {step}. Choose from: {list(self.snapshots)}.")
-        layout = self.run.network.layout
-        weights = self.folder.read("weights") if step is None else layout.named(self.snapshots[step])
-        model.load_state_dict(weights, strict=False)
+        model, network = self._build().network.model, self.run.network
+        weights = (
+            self.folder.read("weights")
+            if step is None
+            else network.layout.named(self.snapshots[step]) | self._buffers(step)
+        )
+        modules.load(model, weights)
         return model.eval()
+
+    @cached_property
+    def _stored_buffers(self) -> dict[str, Tensor]:
+        names = dict(self.run.network.model.named_buffers())
+        return {name: value for name, value in self.tensors("trajectory").items() if name in names} if names else {}
+
+    def _buffers(self, step: int) -> dict[str, Tensor]:
+        return {name: values[list(self.snapshots).index(step)] for name, values in self._stored_buffers.items()}
+
+    def _table(self) -> Table:
+        """Format 1 did not escape its symbols."""
+        for escaped in (True, False):
+            if (table := read_stored(self.folder.path / "table.csv", escaped)).digest == self.config.data_digest:
+                return table
+        raise DamagedError(f"{self.folder.path / 'table.csv'} is not the table that the run was trained on.")
 
 
 class Analysis:

@@ -5,7 +5,7 @@ import json
 import torch
 
 from grokking.analysis.stored import NotApplicableError, StoredRun
-from grokking.config import Node, targets
+from grokking.config import Node, built_in, targets
 from grokking.storage.folder import Folder, as_text, write_atomically
 from grokking.storage.source_code import source_digest
 
@@ -18,12 +18,20 @@ def _stamp(folder: Folder, name: str) -> Node | None:
 
 
 def outdated(folder: Folder, analyses: dict[str, Node], steps: int) -> dict[str, Node]:
-    """The analyses whose stored tables are missing, or were made otherwise or from a shorter run."""
-    return {
-        name: node
-        for name, node in analyses.items()
-        if (_stamp(folder, name) or {}).get("made_from") != _inputs(node, steps)
-    }
+    """The analyses whose stored tables are missing or cut, or were made otherwise or from a shorter run."""
+    return {name: node for name, node in analyses.items() if not _is_current(folder, _stamp(folder, name), node, steps)}
+
+
+def _is_current(folder: Folder, stamp: Node | None, node: Node, steps: int) -> bool:
+    if stamp is None:
+        return False
+    made_from, wanted = stamp["made_from"], _inputs(node, steps)
+    if "sizes" not in stamp and built_in.is_built_in(node["_target_"]):  # Format 1 is trusted.
+        return bool(
+            made_from | {"source": wanted["source"], "options": built_in.relocated(made_from["options"])} == wanted
+        )
+    paths = {folder.path / "analysis" / f"{title}.csv": size for title, size in stamp.get("sizes", {}).items()}
+    return made_from == wanted and all(path.exists() and path.stat().st_size == size for path, size in paths.items())
 
 
 def _inputs(node: Node, steps: int) -> Node:
@@ -51,7 +59,8 @@ def analyse(stored: StoredRun, analyses: dict[str, Node]) -> list[str]:
                 place / f"{title}.csv",
                 table.map(as_text).to_csv(index=False, float_format="%.9g", lineterminator="\n"),
             )
-        stamp = {"made_from": _inputs(node, steps), "tables": list(tables), "skipped": reason}
+        sizes = {title: (place / f"{title}.csv").stat().st_size for title in tables}
+        stamp = {"made_from": _inputs(node, steps), "tables": list(tables), "sizes": sizes, "skipped": reason}
         write_atomically(place / f"{name}.json", json.dumps(stamp))
     reasons = {name: (_stamp(stored.folder, name) or {}).get("skipped") for name in analyses}
     return [f"No {name} analysis of {stored.folder.path.name}: {why}." for name, why in reasons.items() if why]

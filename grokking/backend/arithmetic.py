@@ -1,11 +1,9 @@
-"""How a run computes: compiled or not, and the precision of its matrix products."""
+"""How a run is computed. These choices change only its rounding, so the launcher makes them by cost."""
 
-import contextlib
 import logging
 import os
 import shutil
 import sys
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -18,30 +16,22 @@ COMPILE_FROM_STEPS = 2000
 
 class Arithmetic(NamedTuple):
     compiled: bool = False
-    products: str = "fp32"
+    fused: bool = True
 
 
-def choose(config: Config, device: torch.device) -> Arithmetic:
-    """Depends on the run and the hardware, never on the company that the run trains in."""
-    long = config.steps >= COMPILE_FROM_STEPS
-    wanted = long if config.compile is None else config.compile
+def choose(config: Config, fusable: bool, device: torch.device, stored: Arithmetic | None = None) -> Arithmetic:
+    """What the user asks for, or else how the run began. It never depends on the company that the run trains in."""
+    usual = stored or Arithmetic(compiled=config.steps >= COMPILE_FROM_STEPS)
+    fused = fusable and (usual.fused if config.fuse is None else config.fuse)
+    wanted = fused and (usual.compiled if config.compile is None else config.compile)
     if not (compiled := wanted and can_compile(device)) and wanted:
         log.warning("Running uncompiled, which is slower: there is no C++ compiler to use here.")
-    return Arithmetic(compiled, config.precision)
+    elif fused and not compiled and config.compile is None and config.steps >= COMPILE_FROM_STEPS:
+        log.warning("Runs that began uncompiled go on so, to keep their rounding. compile=true is faster.")
+    return Arithmetic(compiled, fused)
 
 
 def can_compile(device: torch.device) -> bool:
     compiler = os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++"))
     allowed = device.type != "mps" and os.environ.get("TORCH_COMPILE_DISABLE") != "1"
     return allowed and shutil.which(compiler) is not None
-
-
-@contextlib.contextmanager
-def tensor_cores(allowed: bool) -> Iterator[None]:
-    """Allow or forbid TF32 products on a GPU."""
-    backend = torch.backends.cuda.matmul
-    before, backend.allow_tf32 = backend.allow_tf32, allowed
-    try:
-        yield
-    finally:
-        backend.allow_tf32 = before

@@ -25,8 +25,8 @@ def out_of_memory(error: BaseException) -> bool:
 class Kernel:
     """Wraps a pure function from named tensors to named tensors, compiling it once for each set of shapes."""
 
-    def __init__(self, function: Callable[[Tensors], Tensors], compiled: bool) -> None:
-        self.function, self.compiled, self.stackable = function, compiled, True
+    def __init__(self, function: Callable[[Tensors], Tensors], compiled: bool, stackable: bool = True) -> None:
+        self.function, self.compiled, self.stackable = function, compiled, stackable
         self._built: dict[object, tuple[Function, list[str]]] = {}
 
     def one(self, row: Tensors) -> Tensors:
@@ -71,3 +71,8 @@ class Kernel:
                     raise
                 log.warning("Running uncompiled, which is slower: %s", str(error).strip().split("\n")[0][:200])
                 self.compiled = False
+
+
+def changed_in_place(tensor: Tensor) -> bool:
+    """Since it was made."""
+    return bool(tensor._version)

@@ -27,6 +27,8 @@ def training_process(say: Callable[[str], None]) -> Iterator[None]:
     the package's own warnings passed to `say`."""
     for name in ("lightning", "lightning.pytorch", "lightning.fabric", "torch._inductor"):
         logging.getLogger(name).setLevel(logging.ERROR)
+    for asked_for in ("profilers", "callbacks.model_summary"):
+        logging.getLogger(f"lightning.pytorch.{asked_for}").setLevel(logging.INFO)
     if platform.libc_ver()[0] == "glibc":
         # By default every activation is mapped afresh from the kernel, which takes a third of a step's time.
         trim_threshold, mmap_threshold = -1, -3

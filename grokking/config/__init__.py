@@ -9,6 +9,7 @@ from grokking.config.values import (
     Node,
     NonNegative,
     Positive,
+    ProbeBatchSize,
     Proportion,
     Real,
     Samples,
@@ -20,5 +21,5 @@ from grokking.config.values import (
 
 __all__ = [
     "GROUPS", "NAMED_GROUPS", "BatchSize", "Config", "Count", "Decay", "Depth", "Node", "NonNegative", "Positive",
-    "Proportion", "Real", "Role", "Samples", "Seed", "StepNumber", "Whole", "Width", "keys_with",
+    "ProbeBatchSize", "Proportion", "Real", "Role", "Samples", "Seed", "StepNumber", "Whole", "Width", "keys_with",
 ]  # fmt: skip

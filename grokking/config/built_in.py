@@ -26,3 +26,9 @@ def targets() -> dict[str, str]:
     """Where each built-in component is today, by its short id."""
     text = "\n".join(path.read_text(encoding="utf-8") for path in sorted(CONF.glob("*/*.yaml")))
     return {short_id(target): target for target in re.findall(r"_target_: (grokking\.[\w.]+)", text)}
+
+
+def relocated(node: Node) -> Node:
+    """A stored node, with a built-in `_target_` where that is today."""
+    target = node["_target_"]
+    return node | {"_target_": targets().get(short_id(target), target)} if is_built_in(target) else node

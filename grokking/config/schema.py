@@ -93,7 +93,7 @@ class Config(Keys):
     clip: Annotated[Positive | None, _ROW] = None
     warmup: Annotated[StepNumber, _ROW] = 0
     loss: Annotated[Literal["plain", "stable"], AnyCase, _SHAPE] = "plain"
-    precision: Annotated[Literal["fp32", "tf32", "bf16"], AnyCase, _SHAPE] = "fp32"
+    precision: Annotated[Literal["fp32", "tf32", "bf16", "fp64"], AnyCase, _SHAPE] = "fp32"
 
     steps: Annotated[StepNumber, Role.BUDGET]
     early_stop: Annotated[bool, Role.BUDGET]

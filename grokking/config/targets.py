@@ -3,11 +3,12 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pydantic
-from hydra.utils import get_object
+from hydra.errors import InstantiationException
+from hydra.utils import get_object, instantiate
 
 from grokking.config import built_in
 from grokking.config.values import Count, Keys, Node, Real, StepNumber, Whole, parse
@@ -15,25 +16,43 @@ from grokking.errors import UserError
 
 # When an intervention acts. The framework reads these, so no constructor has to.
 WINDOW: Node = {"start": (StepNumber, 0), "end": (StepNumber | None, None), "every": (Count, 1)}
-# What a model's constructor is given, if it asks for it.
-TASK_FACTS = ("p", "vocab", "classes", "length", "operand_position")
+# What a constructor is given, if it asks for it.
+SUPPLIED = {"model": ("p", "vocab", "classes", "length", "operand_position"), "task": ("seed",)}
+_FOR_HYDRA = ("_partial_", "_convert_")  # Every component is built as if it had both.
 
 
 @functools.cache
 def locate(target: str) -> Callable[..., Any]:
     try:
         found = get_object(target)
-    except ImportError as error:
-        raise UserError(f"_target_: {target} cannot be imported: {error.__cause__ or error}") from None
+    except (ImportError, ValueError) as error:
+        moved = built_in.is_built_in(target) and built_in.targets().get(built_in.short_id(target))
+        reason = f"it is now {moved}" if moved and moved != target else error.__cause__ or error
+        raise UserError(f"_target_: {target} cannot be imported: {reason}") from None
     if not callable(found):
         raise UserError(f"_target_: {target} is not a class or a function.")
     return typing.cast(Callable[..., Any], found)
+
+
+def named_in(value: object) -> list[str]:
+    """Every `_target_` in a part of a config, at any depth."""
+    if isinstance(value, dict):
+        own = [value["_target_"]] if "_target_" in value else []
+        return own + named_in(list(value.values()))
+    return [target for item in value for target in named_in(item)] if isinstance(value, list | tuple) else []
+
+
+def is_torch_optimizer(target: str) -> bool:
+    import torch  # Whoever defines one has imported it already.
+
+    return isinstance(found := locate(target), type) and issubclass(found, torch.optim.Optimizer)
 
 
 def forget() -> None:
     """Look every target up afresh, as its class may have been defined again."""
     locate.cache_clear()
     _schema.cache_clear()
+    _parameters.cache_clear()
 
 
 def framework_options(group: str) -> Node:
@@ -42,20 +61,38 @@ def framework_options(group: str) -> Node:
     return WINDOW if group in ("intervention", "curriculum") else {}
 
 
+def _supplied(target: str, group: str) -> tuple[str, ...]:
+    """The arguments that the framework passes, and that are therefore no options."""
+    if group == "optimizer" and is_torch_optimizer(target):
+        return next(iter(_parameters(target))), "lr", "weight_decay"
+    return SUPPLIED.get(group, ())
+
+
 @functools.cache
-def _schema(target: str, group: str) -> type[pydantic.BaseModel]:
+def _parameters(target: str) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(locate(target), eval_str=True).parameters
+    except NameError:  # An annotation that exists only for type checkers.
+        return inspect.signature(locate(target)).parameters
+
+
+@functools.cache
+def _schema(target: str, group: str, nested: frozenset[str]) -> type[pydantic.BaseModel]:
+    """The options in `nested` are objects that Hydra builds, so only their names are checked."""
     fields, extra = dict(framework_options(group)), "forbid"
-    for name, parameter in inspect.signature(locate(target), eval_str=True).parameters.items():
+    for name, parameter in _parameters(target).items():
         if parameter.kind is parameter.VAR_KEYWORD:
             extra = "allow"
         elif name in fields:
             raise UserError(f"{target} must not take `{name}`: every {group} already has that option.")
-        elif parameter.kind is not parameter.VAR_POSITIONAL and (group != "model" or name not in TASK_FACTS):
+        elif name in nested:
+            fields[name] = (Any, ...)
+        elif parameter.kind is not parameter.VAR_POSITIONAL and name not in _supplied(target, group):
             default = ... if parameter.default is parameter.empty else parameter.default
             if not isinstance(default, int | float | str | list | tuple | type(None) | type(...)):
                 continue  # A default such as a class or a function has no place in a config.
             kind = parameter.annotation
-            if kind is parameter.empty:
+            if kind is parameter.empty or isinstance(kind, str):
                 kind = float if isinstance(default, float) else Any
             fields[name] = (Real if kind is float else Whole if kind is int else kind, default)
     settings = Keys.model_config | {"extra": extra, "arbitrary_types_allowed": True}
@@ -63,12 +100,23 @@ def _schema(target: str, group: str) -> type[pydantic.BaseModel]:
 
 
 def complete(node: Node, group: str, path: str) -> Node:
-    """The node with every option checked, coerced and spelt out."""
-    options = dict(node)
+    """The node with every option checked and coerced, and spelt out unless the class is another library's.
+
+    There a new release may add an option, which must not make new runs of old ones.
+    """
+    options = {key: value for key, value in node.items() if key not in _FOR_HYDRA}
     if not isinstance(target := options.pop("_target_", None), str):
         raise UserError(f"{path} has no _target_. Is it selected, as in {path.replace('.', '=')}?")
-    options = parse(_schema(target, group), options, f"{path}.").model_dump()
-    if options.get("end") is not None and options["end"] < options.get("start", 0):
+    for inner in named_in(options):
+        locate(inner)
+    foreign = group == "callbacks" or (group == "optimizer" and is_torch_optimizer(target))
+    for name in {"lr", "weight_decay"} & options.keys() if foreign and group == "optimizer" else ():
+        raise UserError(
+            f"{path}.{name} is passed on from the top-level key. Set {'lr' if name == 'lr' else 'wd'} instead."
+        )
+    schema = _schema(target, group, frozenset(key for key, value in options.items() if named_in(value)))
+    options = parse(schema, options, f"{path}.").model_dump(exclude_unset=foreign)
+    if group in ("intervention", "curriculum") and options["end"] is not None and options["end"] < options["start"]:
         raise UserError(f"{path}.end={options['end']} comes before {path}.start={options['start']}.")
     return {"_target_": target, **options}
 
@@ -80,9 +128,15 @@ def essence(node: Node, group: str) -> Node:
     return {key: value for key, value in node.items() if (key, value) not in neutral.items()} | {"_target_": name}
 
 
-def build(node: Node, group: str, **facts: Any) -> Any:
-    """Call a node's target with its options, and with those of the `facts` that it asks for."""
-    target, skipped = locate(node["_target_"]), {"_target_", *framework_options(group)}
-    asked = inspect.signature(target).parameters if facts else {}
+def build(node: Node, group: str, *arguments: Any, **facts: Any) -> Any:
+    """Instantiate a completed node, with those of the `facts` that its target asks for."""
+    skipped = {"_target_", *framework_options(group)}
+    asked = _parameters(node["_target_"])
     options = {name: value for name, value in node.items() if name not in skipped}
-    return target(**options, **{name: value for name, value in facts.items() if name in asked})
+    nested = {name: options.pop(name) for name in list(options) if named_in(options[name])}
+    try:
+        # Called afterwards, the target raises its own errors, and its checked options keep their types.
+        partial = instantiate({"_target_": node["_target_"], **nested}, _partial_=True, _convert_="all")
+    except InstantiationException as error:
+        raise UserError(f"{group}: {' '.join(str(error).split())}") from None
+    return partial(*arguments, **options | {name: value for name, value in facts.items() if name in asked})

@@ -39,6 +39,7 @@ Width = Annotated[Whole, Field(ge=1, le=16384)]
 Depth = Annotated[Whole, Field(ge=1, le=64)]
 Samples = Annotated[Whole, Field(ge=1, le=1000)]
 BatchSize = Annotated[Whole, Field(ge=1, le=2**20)]
+ProbeBatchSize = Annotated[Whole, Field(ge=1, le=2**16)]
 AnyCase = BeforeValidator(_lower)
 
 

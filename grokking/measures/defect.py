@@ -10,6 +10,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from grokking.measures.landscape import gradient_and_hessian
+
 Params = Float[Tensor, "M P"]
 Minibatch = tuple[Any, ...]  # Passed to the gradient after the weights.
 Gradient = Callable[..., Tensor]
@@ -92,9 +94,9 @@ def literal(gradient: Gradient, params: Params, a: Minibatch, b: Minibatch, eta:
 
 def limit(loss: Callable[..., Tensor], params: Float[Tensor, " P"], a: Minibatch, b: Minibatch) -> Tensor:
     """D of one run as η → 0: ‖H_B g_A − H_A g_B‖ / (‖g_A‖·‖g_B‖), from Hessian-vector products."""
-    g_a, hessian_a = torch.func.vjp(lambda at: torch.func.grad(loss)(at, *a), params)[:2]
-    g_b, hessian_b = torch.func.vjp(lambda at: torch.func.grad(loss)(at, *b), params)[:2]
-    return norm(hessian_b(g_a)[0] - hessian_a(g_b)[0]) / (norm(g_a) * norm(g_b))
+    g_a, hessian_a = gradient_and_hessian(lambda at: loss(at, *a), params)
+    g_b, hessian_b = gradient_and_hessian(lambda at: loss(at, *b), params)
+    return norm(hessian_b(g_a) - hessian_a(g_b)) / (norm(g_a) * norm(g_b))
 
 
 def median(values: Sequence[Tensor]) -> Tensor:

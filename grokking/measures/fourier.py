@@ -37,17 +37,21 @@ def powers_of_generator(p: int) -> list[int]:
     return next(cycle for cycle in cycles if len(set(cycle)) == p - 1)
 
 
-@functools.lru_cache(maxsize=8)
 def waves(basis: str, p: int) -> Waves:
     """`natural` has period p. `dlog` drops residue 0 and has period p − 1 in the discrete logarithm."""
+    return _waves_in_float64(basis, p).float()
+
+
+@functools.lru_cache(maxsize=8)
+def _waves_in_float64(basis: str, p: int) -> Waves:
     order = powers_of_generator(p) if basis == "dlog" else list(range(p))
     period = len(order)
     turns = torch.outer(torch.arange(1, period // 2 + 1), torch.arange(period)) % period
     angle = turns.double() * (2 * math.pi / period)
     pairs = torch.stack([angle.cos(), angle.sin()], dim=1)
     length = pairs.norm(dim=-1, keepdim=True)
-    result = torch.zeros(len(pairs), 2, p)
-    result[..., order] = torch.where(length > 1e-6, pairs / length, 0).float()
+    result = pairs.new_zeros(len(pairs), 2, p)
+    result[..., order] = torch.where(length > 1e-6, pairs / length, 0)
     return result
 
 

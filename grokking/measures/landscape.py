@@ -5,18 +5,28 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from jaxtyping import Float
-from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Vector = Float[Tensor, " P"]
 
 
+def gradient_and_hessian(loss: Callable[[Tensor], Tensor], params: Vector) -> tuple[Vector, Callable[[Tensor], Tensor]]:
+    """The gradient, and a function that multiplies a vector by the Hessian."""
+    at = params.detach().requires_grad_()
+    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # The faster kernels have no second derivative.
+        (gradient,) = torch.autograd.grad(loss(at), at, create_graph=True)
+    return gradient.detach(), lambda vector: torch.autograd.grad(gradient, at, vector, retain_graph=True)[0]
+
+
 def sharpness(loss: Callable[[Tensor], Tensor], params: Vector, generator: torch.Generator) -> float:
     """The Hessian's largest eigenvalue, to 1%, by Lanczos iteration on Hessian-vector products."""
-    times_hessian = torch.func.vjp(torch.func.grad(loss), params)[1]
+    from scipy.sparse.linalg import LinearOperator, eigsh  # Slow to import, and the defect needs this module.
+
+    times_hessian = gradient_and_hessian(loss, params)[1]
 
     def product(vector: np.ndarray) -> np.ndarray:
-        return times_hessian(torch.from_numpy(vector).to(params).flatten())[0].cpu().double().numpy()
+        return times_hessian(torch.from_numpy(vector).to(params).flatten()).cpu().double().numpy()
 
     size = len(params)
     start = torch.randn(size, generator=generator, dtype=torch.float64).numpy()

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,6 +13,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from grokking.errors import UserError, nearest
+
+_PROJECTION = re.compile(r"(?<=attn\.)W_([QKVO])$|\b([qkvo]|out)_proj[._]weight$")
 
 
 class Block(NamedTuple):
@@ -65,15 +68,16 @@ class Layout:
 
     @cached_property
     def matrices(self) -> dict[str, Block]:
-        """The attention matrices as `L0.W_Q` and so on, or, in a model without any, every matrix."""
-        found: list[tuple[str, Block]] = []
+        """The attention matrices as `L0.W_Q` and so on, if each layer's four can be told by name. Else every matrix."""
+        layers: defaultdict[str, list[tuple[str, Block]]] = defaultdict(list)
         for name, block in self.blocks.items():
-            if name.endswith("in_proj_weight"):
+            if name.endswith("in_proj_weight") and len(block.shape) == 2 and block.shape[0] == 3 * block.shape[1]:
                 width, start = block.shape[1], block.span.start
                 spans = [slice(start + i * width**2, start + (i + 1) * width**2) for i in range(3)]
-                found += [(kind, Block(span, (width, width))) for kind, span in zip("QKV", spans, strict=True)]
-            elif match := re.search(r"attn\.(?:W_([QKVO])|out_proj\.weight)$", name):
-                found.append((match[1] or "O", block))
-        if found:
-            return {f"L{i // 4}.W_{kind}": block for i, (kind, block) in enumerate(found)}
-        return {name: block for name, block in self.blocks.items() if len(block.shape) >= 2}
+                parts = [(kind, Block(span, (width, width))) for kind, span in zip("QKV", spans, strict=True)]
+                layers[name.removesuffix("in_proj_weight")] += parts
+            elif match := _PROJECTION.search(name):
+                layers[name[: match.start()]].append(((match[1] or match[2])[0].upper(), block))
+        if not layers or any(sorted(kind for kind, _ in layer) != sorted("QKVO") for layer in layers.values()):
+            return {name: block for name, block in self.blocks.items() if len(block.shape) >= 2}
+        return {f"L{i}.W_{kind}": block for i, layer in enumerate(layers.values()) for kind, block in layer}

@@ -15,10 +15,12 @@ class Trajectory:
 
     Before each halving, the matrices' Gram matrices are set aside, so that PCA over an early window keeps
     its resolution however long the run goes on. All state is in `memory`, a flat dict of tensors.
+    A snapshot is the weights of `layout`, followed by any `buffers`.
     """
 
-    def __init__(self, memory: Tensors, layout: Layout, every: int, limit: int) -> None:
-        self.memory, self.layout, self.limit = memory, layout, limit
+    def __init__(self, memory: Tensors, layout: Layout, every: int, limit: int, buffers: Layout | None = None) -> None:
+        self.memory, self.layout, self.limit, self.buffers = memory, layout, limit, buffers or Layout({})
+        self.whole = Layout({name: block.shape for name, block in (layout.blocks | self.buffers.blocks).items()})
         memory.setdefault("spacing", torch.tensor(every))
         memory.setdefault("step", torch.zeros(0, dtype=torch.long))
 
@@ -46,9 +48,9 @@ class Trajectory:
 
     def export(self, step: int, params: Tensor) -> tuple[Tensors, Tensors]:
         """The snapshots under the parameters' names, and the PCA data, for a run that ends here."""
-        ended = Trajectory(dict(self.memory), self.layout, 0, self.limit)
+        ended = Trajectory(dict(self.memory), self.layout, 0, self.limit, self.buffers)
         ended._append(step, params)
-        named = self.layout.named(torch.stack([ended.memory[f"snapshot/{t}"] for t in ended.steps]))
+        named = self.whole.named(torch.stack([ended.memory[f"snapshot/{t}"] for t in ended.steps]))
         data = {key: value for key, value in self.memory.items() if key.startswith(("gram/", "basis", "until"))}
         if "basis" not in data:
             data |= {"basis": ended._basis(), "until": torch.tensor(step)}
@@ -62,7 +64,7 @@ class Trajectory:
             del self.memory[f"snapshot/{t}"]
 
     def restore(self, exported: Tensors) -> None:
-        snapshots = dict(zip(exported["step"].tolist(), self.layout.flat(exported), strict=True))
+        snapshots = dict(zip(exported["step"].tolist(), self.whole.flat(exported), strict=True))
         self.memory |= {f"snapshot/{t}": snapshots[t].clone() for t in self.steps}
 
     def _append(self, step: int, params: Tensor) -> None:

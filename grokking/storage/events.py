@@ -3,8 +3,12 @@
 import math
 import statistics
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from grokking.config import Config
 
 Record = dict[str, float]
+Events = dict[str, int | None]
 Curve = Sequence[tuple[int, float]]
 EVENTS = ("t_mem", "t90", "t95", "t_stop", "t_onset", "t_held", "t_collapse")
 HOLD_STEPS = 500
@@ -64,8 +68,18 @@ def onset(defects: Curve, floor: float = 20, factor: float = 10) -> int | None:
     return next((step for step, value in defects[2:] if value > level), None)
 
 
-def find_events(history: Sequence[Record], grok_acc: float, onset_floor: float) -> dict[str, int | None]:
-    """With several operations in one model, the accuracy that counts is the worst."""
+def on_grid(history: Iterable[Record], every: int) -> list[Record]:
+    """Without a record that was made only because the run ended there, as a longer run would not have it."""
+    return [record for record in history if is_record(int(record["step"]), every)]
+
+
+def find_events(history: Sequence[Record], grok_acc: float, onset_floor: float, every: int | None = None) -> Events:
+    """Only records on the grid of `every` count, so an event never depends on the budget.
+
+    With several operations in one model, the accuracy that counts is the worst.
+    """
+    if every and history and not is_record(int(history[-1]["step"]), every):
+        history = history[:-1]
     train, test = (curve(history, f"{name}_worst") or curve(history, name) for name in ("train_acc", "test_acc"))
     return {
         "t_mem": crossing(train, 0.95),
@@ -78,6 +92,23 @@ def find_events(history: Sequence[Record], grok_acc: float, onset_floor: float) 
     }
 
 
-def last_step(steps: int, early_stop: bool, tail: int, t_stop: int | None) -> int:
-    """Where a run is to end."""
-    return min(steps, t_stop + tail) if early_stop and t_stop is not None else steps
+def status(found: Events, diverged: bool) -> str:
+    """Of a run that has ended."""
+    return "diverged" if diverged else "stalled" if found["t_stop"] is None else "grokked"
+
+
+class Budget(NamedTuple):
+    steps: int
+    early_stop: bool
+    tail: int
+
+    @classmethod
+    def of(cls, config: Config) -> "Budget":
+        return cls(config.steps, config.early_stop, config.tail)
+
+
+def last_step(budgets: Iterable[Budget], t_stop: int | None) -> int:
+    """The stopping rule: where a run ends that is to serve all these budgets."""
+    return max(
+        min(steps, t_stop + tail) if early_stop and t_stop is not None else steps for steps, early_stop, tail in budgets
+    )

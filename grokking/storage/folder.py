@@ -1,6 +1,7 @@
 """A run's folder. Writes are atomic, and nothing that is read from it can execute."""
 
 import csv
+import glob
 import io
 import json
 import math
@@ -11,17 +12,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import BaseFileLock, FileLock, Timeout
+from safetensors import SafetensorError, safe_open
 
 from grokking.errors import DamagedError, UserError
+from grokking.storage import migration
 from grokking.storage.events import EVENTS, Record
+from grokking.storage.identity import read_notes
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 1
-SET_ASIDE = "set-aside"  # Under `out`: runs that were stale or damaged, and were trained again.
+FORMAT = 2
+SET_ASIDE = "set-aside"  # Under `out`: runs that were stale or damaged.
 FINISHED = ("grokked", "stalled", "diverged")
 Summary = dict[str, Any]
+_NUMERIC = set("0123456789.,e+-inf\n")
 
 
 def write_atomically(path: Path, content: bytes | str, durable: bool = True) -> None:
@@ -42,9 +47,9 @@ def write_atomically(path: Path, content: bytes | str, durable: bool = True) -> 
 def write_tensors(path: Path, tensors: Mapping[str, "Tensor"], notes: object = None) -> None:
     from safetensors.torch import save
 
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    plain = {name: tensor.clone() if tensor._is_view() else tensor for name, tensor in plain.items()}
-    write_atomically(path, save(plain, None if notes is None else {"notes": json.dumps(notes)}))
+    # Copies, because the format refuses tensors that share their memory.
+    plain = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, save(plain, None if notes is None else {"notes": json.dumps(notes, default=str)}))
 
 
 def as_text(cell: object) -> object:
@@ -52,14 +57,24 @@ def as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
-def _csv(records: Sequence[Record], columns: list[str], header: bool) -> str:
+def _columns(records: Sequence[Record]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record))
+
+
+def to_csv(records: Sequence[Record], written: list[str] | None = None) -> str:
+    """With a header, unless these lines follow one that has the columns `written`."""
+    columns = written or _columns(records)
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    if header:
+    if not written:
         writer.writerow(map(as_text, columns))
     for record in records:
         writer.writerow("" if math.isnan(value := record.get(name, math.nan)) else value for name in columns)
     return buffer.getvalue()
+
+
+def from_csv(text: str) -> list[Record]:
+    return [{name: float(cell) for name, cell in row.items() if cell} for row in csv.DictReader(io.StringIO(text))]
 
 
 @dataclass(frozen=True)
@@ -85,10 +100,12 @@ class Folder:
         path = self.path / "summary.json"
         try:
             summary = json.loads(path.read_bytes())
-            if summary["format"] != FORMAT:
+            if summary["format"] > FORMAT:
                 raise UserError(f"{path} has format {summary['format']}, which needs a newer grokking.")
             for key in ("status", "steps", *EVENTS):
                 summary[key]
+            if summary["format"] == 1:
+                summary = migration.upgrade(summary, self.path, self.records)
             summary["config"]["seed"]
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -100,7 +117,10 @@ class Folder:
 
     def write_summary(self, summary: Summary) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.path / "summary.json", json.dumps({"format": FORMAT} | summary, indent=1) + "\n")
+        write_atomically(
+            self.path / "summary.json",
+            json.dumps({"format": FORMAT} | summary | {"format": FORMAT}, indent=1, default=str) + "\n",
+        )
 
     def metrics_text(self) -> str:
         """The whole lines of metrics.csv. The last one may be half written."""
@@ -111,19 +131,57 @@ class Folder:
         return text[: text.rfind("\n") + 1]
 
     def records(self) -> list[Record]:
-        rows = csv.DictReader(io.StringIO(self.metrics_text()))
-        return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+        return from_csv(self.metrics_text())
+
+    def whole_metrics(self, summary: Summary) -> str:
+        """As `metrics_text`, but raises unless the text is sound and, for a finished run, reaches its end."""
+        path = self.path / "metrics.csv"
+        try:
+            text = self.metrics_text()
+        except UnicodeDecodeError:
+            raise DamagedError(f"{path} is damaged.") from None
+        header, *lines = text.splitlines() or ["step,"]
+        if (
+            not header.startswith("step,")
+            or len({line.count(",") for line in lines}) > 1
+            or set(text[len(header) :]) - _NUMERIC
+        ):
+            raise DamagedError(f"{path} is damaged.")
+        if summary["status"] in FINISHED and not (lines and lines[-1].startswith(f"{summary['steps']},")):
+            raise DamagedError(f"{path} does not reach step {summary['steps']}.")
+        return text
+
+    def checkpointed_records(self) -> list[Record]:
+        """Empty if there is no sound checkpoint."""
+        try:
+            return list(read_notes(self.path / "checkpoint.safetensors")["history"])
+        except (OSError, SafetensorError, ValueError, KeyError):
+            return []
+
+    def damage(self, summary: Summary, needed: Sequence[str] = ()) -> str | None:
+        """What a finished run has lost. Tensors may be deleted to save space, unless they are `needed`."""
+        try:
+            self.whole_metrics(summary)
+        except DamagedError as error:
+            return str(error).rstrip(".")
+        needed = [*needed, *["weights"] * self.has("checkpoint")]
+        for path in {*(self.path / f"{name}.safetensors" for name in needed), *self.path.glob("[!.]*.safetensors")}:
+            try:
+                if path.stem != "checkpoint":  # That one matters only to a run that goes on.
+                    read_notes(path)
+            except (OSError, SafetensorError, ValueError):
+                return f"{path} is {'damaged' if path.exists() else 'missing'}"
+        return None
 
     def write_metrics(self, history: Sequence[Record], written: list[str] | None = None) -> list[str]:
         """Add the last record to a file that has the columns `written`, or write all. Returns the columns."""
         path = self.path / "metrics.csv"
         if written and history[-1].keys() <= set(written):
             with path.open("a", encoding="utf-8", newline="") as file:
-                file.write(_csv(history[-1:], written, header=False))
+                file.write(to_csv(history[-1:], written))
             return written
-        columns = list(dict.fromkeys(name for record in history for name in record))
-        write_atomically(path, _csv(history, columns, header=True))
-        return columns
+        write_atomically(path, to_csv(history))
+        return _columns(history)
 
     def has(self, name: str) -> bool:
         return (self.path / f"{name}.safetensors").exists()
@@ -135,8 +193,6 @@ class Folder:
         return self.read_with_notes(name)[0]
 
     def read_with_notes(self, name: str) -> tuple[dict[str, "Tensor"], Any]:
-        from safetensors import SafetensorError, safe_open
-
         path = self.path / f"{name}.safetensors"
         try:
             with safe_open(path, "pt") as file:
@@ -147,13 +203,19 @@ class Folder:
         except (SafetensorError, ValueError) as error:
             raise DamagedError(f"{path} is damaged ({error}).") from None
 
-    def set_aside(self) -> Path:
+    def set_aside(self, why: str) -> Path:
         shelf = self.path.parent / SET_ASIDE
         shelf.mkdir(exist_ok=True)
         count = 1
-        while (place := shelf / f"{self.path.name}.{count}").exists():
+        while (place := shelf / f"{self.path.name}.{why}{count}").exists():
             count += 1
         return self.path.rename(place)
+
+    def set_aside_as(self, why: str) -> list["Folder"]:
+        return [
+            Folder(path)
+            for path in sorted((self.path.parent / SET_ASIDE).glob(f"{glob.escape(self.path.name)}.{why}*"))
+        ]
 
 
 def find_folders(out: Path) -> list[Folder]:

@@ -3,26 +3,31 @@
 import hashlib
 import json
 import re
+from pathlib import Path
 
-from grokking.config import NAMED_GROUPS, Config, Node, Role, keys_with, targets
+from safetensors import safe_open
+
+from grokking.config import NAMED_GROUPS, Config, Node, Role, keys_with, targets, trainer
 from grokking.tasks import formula
 
 HASH_LENGTH = 12
-_IN_ORDER = ("intervention", "curriculum")  # Their members apply one after another.
+IN_ORDER = ("intervention", "curriculum", "callbacks")  # Their members apply one after another.
 
 
 def digest(value: object, length: int = HASH_LENGTH) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
 
 
 def identity(config: Config) -> Node:
     """All that decides a run's numbers, less whatever has its neutral value. It imports no component."""
     values = config.model_dump(include=set(keys_with(Role.IDENTITY)), exclude_defaults=True)
     values["op"] = None if config.data_digest else list(map(formula.canonical, config.operations))
+    if acting := trainer.acting(values.pop("trainer", {})):
+        values["trainer"] = acting
     for key, value in values.items():
         if key in NAMED_GROUPS:
             members = {name: targets.essence(node, key) for name, node in value.items()}
-            values[key] = list(members.items()) if key in _IN_ORDER else members
+            values[key] = list(members.items()) if key in IN_ORDER else members
         elif isinstance(value, dict) and "_target_" in value:
             values[key] = targets.essence(value, key)
     return values
@@ -36,6 +41,20 @@ def run_name(config: Config) -> str:
 def setting_name(config: Config) -> str:
     """The same for runs that differ in the seed alone."""
     return f"{_readable(config)}-{digest(identity(config) | {'seed': None}, 8)}"
+
+
+def read_notes(path: Path) -> Node:
+    """The JSON in a safetensors file's metadata. Opening it also checks that the file is whole."""
+    with safe_open(path, "numpy") as file:
+        return json.loads((file.metadata() or {}).get("notes", "null")) or {}
+
+
+def checkpoint_digest(path: Path) -> str:
+    """Of the state and the records in a file to branch from, but not of where or how long its run trained."""
+    history = read_notes(path)["history"]
+    with path.open("rb") as file:
+        file.seek(8 + int.from_bytes(file.read(8), "little"))
+        return digest([history, hashlib.sha256(file.read()).hexdigest()], 16)
 
 
 def _readable(config: Config, *seed: str) -> str:

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from grokking.config import NAMED_GROUPS, Config
-from grokking.errors import DamagedError, UserError, nearest
-from grokking.storage.events import EVENTS
-from grokking.storage.folder import FINISHED, Folder, find_folders
-from grokking.storage.identity import setting_name
+from grokking.errors import UserError, nearest
+from grokking.storage.events import EVENTS, Budget
+from grokking.storage.folder import Folder, find_folders
+from grokking.storage.identity import IN_ORDER
+from grokking.storage.readings import Reading, distinct
 
 if TYPE_CHECKING:
     from torch import nn
 
-_COLUMNS = ["run", "status", "steps", *EVENTS, "lead", "seconds", "setup_seconds"]
+OUTCOMES = ["status", "steps", *EVENTS, "lead", "seconds", "setup_seconds", "setting", "stale", "untreated"]
 _RENAMED = {"steps": "budget", "stale": "on_stale"}  # Keys whose names the outcome has.
 _IN_METRICS = ["setup", "op", "lr", "wd", "lam", "seed", "intervention"]
 
@@ -38,7 +39,7 @@ def flatten(config: Config) -> dict[str, Any]:
 
     for key, value in config.model_dump().items():
         if key in NAMED_GROUPS:
-            columns[key] = "+".join(value) or "none"
+            columns[key] = "+".join(value if key in IN_ORDER else sorted(value)) or "none"
         add(_RENAMED.get(key, key), value)
     return columns
 
@@ -56,19 +57,21 @@ class Results:
     _records: dict[str, str]
 
     @classmethod
-    def read(cls, out: Path, folders: Iterable[Folder] | None = None) -> "Results":
-        results, rows = cls(pd.DataFrame(), {}, {}, {}), []
-        for folder in find_folders(out) if folders is None else folders:
+    def read(cls, out: Path, budgets: Mapping[Folder, Sequence[Budget]] | None = None) -> "Results":
+        """Every run under `out`, each once. Or these folders, as a command with those budgets would have left them."""
+        results, found = cls(pd.DataFrame(), {}, {}, {}), []
+        for folder in find_folders(out) if budgets is None else budgets:
             name = folder.path.relative_to(out).as_posix() if folder.path != out else out.resolve().name
             try:
-                row, results._records[name] = _read_run(folder)
+                found.append(Reading.of(name, folder, budgets[folder] if budgets else None))
             except (UserError, OSError, ValueError) as error:
                 results.damaged[name] = str(error)
                 warnings.warn(f"Left out the run {name}: {error}", stacklevel=3)
-                continue
-            rows.append({"run": name} | row)
-            results.folders[name] = folder
-        runs = pd.DataFrame(rows, columns=None if rows else [*_COLUMNS, "setting", "stale", "untreated", *_IN_METRICS])
+        rows = []
+        for reading in distinct(found):
+            rows.append(_row(reading))
+            results.folders[reading.name], results._records[reading.name] = reading.folder, reading.metrics
+        runs = pd.DataFrame(rows, columns=None if rows else ["run", *OUTCOMES, *_IN_METRICS])
         results.runs = runs.astype(dict.fromkeys([*EVENTS, "lead", "lam"], float)).copy()
         return results
 
@@ -98,29 +101,17 @@ class Results:
         return table.merge(self.runs[["run", *settings]], on="run", how="left")
 
 
-def _read_run(folder: Folder) -> tuple[dict[str, Any], str]:
-    summary = folder.summary()
-    if summary is None:
-        raise DamagedError(f"{folder.path / 'summary.json'} is missing.")
-    text = folder.metrics_text()
-    lines = text.splitlines()
-    if lines:
-        commas = {line.count(",") for line in lines[1:]}
-        if not lines[0].startswith("step,") or len(commas) > 1 or set(text[len(lines[0]) :]) - _NUMERIC:
-            raise DamagedError(f"{folder.path / 'metrics.csv'} is damaged.")
-    if summary["status"] in FINISHED and not (lines and lines[-1].startswith(f"{summary['steps']},")):
-        raise DamagedError(f"{folder.path / 'metrics.csv'} does not reach step {summary['steps']}.")
-    row = {key: summary.get(key) for key in _COLUMNS[1:]}
-    if summary["status"] == "interrupted" and folder.in_use():
+def _row(reading: Reading) -> dict[str, Any]:
+    summary = reading.summary
+    row = {"run": reading.name} | {key: summary.get(key) for key in OUTCOMES}
+    if summary["status"] == "interrupted" and reading.folder.in_use():
         row["status"] = "running"
     if row["t90"] is not None and row["t_onset"] is not None:
         row["lead"] = summary["t90"] - summary["t_onset"]
-    config = Config(**summary["config"])
-    row |= {"setting": setting_name(config), "stale": False, "untreated": False}
-    return row | flatten(config), text
-
-
-_NUMERIC = set("0123456789.,e+-inf\n")
+    untreated = any(first is None or first > summary["steps"] for first in summary.get("first_steps", {}).values())
+    row |= {"setting": reading.setting, "stale": reading.stale, "untreated": untreated}
+    # A key of the user's own never takes the place of an outcome.
+    return row | {f"config.{key}" if key in row else key: value for key, value in flatten(reading.config).items()}
 
 
 def _concatenate(texts: dict[str, str], least: list[str]) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """An ordinary `nn.Module`, seen as a function of one flat vector of weights."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,32 +9,13 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from grokking.config import Config, targets
+from grokking.backend.precision import float64
+from grokking.config import built_in
 from grokking.errors import UserError
 from grokking.measures.layout import Block, Layout
-from grokking.tasks.task import Task
+from grokking.training.modules import constants, trainable
 
-
-def build_model(config: Config, task: Task) -> nn.Module:
-    """The model with the initial weights of the config's seed, drawn on the CPU."""
-    facts = {"p": task.p, "vocab": task.vocab, "classes": task.classes, "length": task.tokens.shape[1]}
-    facts["operand_position"] = config.tokens.index("a")
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
-        model = targets.build(config.model, "model", **facts)
-    if not isinstance(model, nn.Module):
-        raise UserError(f"model._target_={config.model['_target_']} does not give an nn.Module.")
-    return model
-
-
-def trainable(model: nn.Module) -> dict[str, Tensor]:
-    return {name: weight.detach() for name, weight in model.named_parameters() if weight.requires_grad}
-
-
-def constants(model: nn.Module) -> dict[str, Tensor]:
-    """Buffers and frozen parameters: what a model holds beside its row."""
-    frozen = {name: weight.detach() for name, weight in model.named_parameters() if not weight.requires_grad}
-    return frozen | dict(model.named_buffers())
+_POSITIONS = re.compile(r"(?i)(^|[._])(pos|positions?|positional|pos_?emb\w*|wpe)([._]|$)")
 
 
 class _Methods(nn.Module):
@@ -42,53 +25,59 @@ class _Methods(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, method: str, *arguments: Tensor) -> Any:
-        return getattr(self.model, method)(*arguments)
+    def forward(self, method: str | Callable[..., Any], *arguments: Any) -> Any:
+        return getattr(self.model, method)(*arguments) if isinstance(method, str) else method(self.model, *arguments)
 
 
 class Network:
     """Runs a model on any row. The model's own trainable weights are never read."""
 
-    def __init__(self, model: nn.Module, task: Task) -> None:
-        self.model, self.p = model, task.p
+    def __init__(self, model: nn.Module, p: int) -> None:
+        self.model, self.p, self._methods = model, p, _Methods(model)
+        self.foreign = not built_in.is_built_in(type(model).__module__)
         self.layout = Layout({name: weight.shape for name, weight in trainable(model).items()})
-        self._methods, self.constants = _Methods(model.eval()), constants(model)
-        tables = [
-            f"{name}.weight".lstrip(".")
-            for name, module in model.named_modules()
-            if isinstance(module, nn.Embedding) and module.num_embeddings >= task.p
-        ]
-        name = getattr(model, "embedding_name", next(iter(tables), ""))
-        self.embedding = self.layout.blocks.get(name)
-        linear = [f"{name}.weight" for name, module in model.named_modules() if isinstance(module, nn.Linear)]
-        self.unembedding = self.layout.blocks.get(getattr(model, "unembedding_name", linear[-1] if linear else ""))
+        self._complex = [name for name, w in model.named_parameters() if w.requires_grad and w.is_complex()]
+        self._tables, self._linear = (
+            {f"{name}.weight".lstrip("."): module for name, module in model.named_modules() if isinstance(module, kind)}
+            for kind in (nn.Embedding, nn.Linear)
+        )
+        tables = [name for name, table in self._tables.items() if len(table.weight) >= p > 0]
+        name = next((name for name in tables if not _POSITIONS.search(name)), next(iter(tables), ""))
+        self.embedding = self.layout.blocks.get(getattr(model, "embedding_name", name))
+        self.unembedding = self.layout.blocks.get(getattr(model, "unembedding_name", next(reversed(self._linear), "")))
 
     @property
     def hidden_matrices(self) -> dict[str, Block]:
-        """All matrices but the embeddings of tokens and positions, and the read-out."""
+        """All matrices but the embeddings and the read-out. A bare parameter is known for positions by its name."""
         return {
             name: block
             for name, block in self.layout.blocks.items()
-            if len(block.shape) == 2 and block not in (self.embedding, self.unembedding) and "pos" not in name
+            if len(block.shape) == 2
+            and block not in (self.embedding, self.unembedding)
+            and name not in (*self._tables, *self._complex)
+            and (name in self._linear or not _POSITIONS.search(name))
         }
+
+    def set_mode(self, training: bool) -> None:
+        if self.foreign or self.model.training != training:  # A user's submodules may be in either mode.
+            self.model.train(training)
 
     def logits(
         self, params: Float[Tensor, " P"], tokens: Int[Tensor, "B L"], training: bool = False
     ) -> Float[Tensor, "B C"]:
-        if self.model.training != training:
-            self.model.train(training)
+        self.set_mode(training)
         # A shortcut is never inherited: it would miss whatever the subclass changed.
         method = "fast_forward" if "fast_forward" in vars(type(self.model)) else "__call__"
-        return self._call(params, method, tokens).to(params.dtype)
+        return self.call(params, method, tokens).to(params.dtype)
 
     def sites(self, params: Float[Tensor, " P"], tokens: Int[Tensor, "B L"]) -> dict[str, Tensor]:
         """Named activations, each [B, d]: `operand`, `attention_out`, `post_attention` and `post_mlp`."""
-        self.model.eval()
-        return dict(self._call(params, "sites", tokens))
+        self.set_mode(False)
+        return dict(self.call(params, "sites", tokens))
 
     def readout(self, params: Float[Tensor, " P"], stream: Float[Tensor, "B d"]) -> Float[Tensor, "B C"]:
         """The logits that follow from a `post_mlp` stream."""
-        return self._call(params, "readout", stream)
+        return self.call(params, "readout", stream)
 
     def embeddings(self, params: Float[Tensor, "*batch P"]) -> Float[Tensor, "*batch p d"]:
         """The embeddings of the operands, without "=" and the operators."""
@@ -102,7 +91,7 @@ class Network:
     def logit_map(self, params: Float[Tensor, " P"]) -> Float[Tensor, "C n"]:
         """The linear map to the logits: from the last neurons where the model has one, else the read-out."""
         if hasattr(self.model, "logit_map"):
-            return self._call(params, "logit_map")
+            return self.call(params, "logit_map")
         if self.unembedding is None:
             raise UserError(
                 f"{type(self.model).__name__} has no read-out. End it in an nn.Linear, or name a parameter in "
@@ -114,10 +103,12 @@ class Network:
         if not (hasattr(self.model, "sites") and hasattr(self.model, "readout")):
             raise UserError(f"{type(self.model).__name__} needs the methods `sites` and `readout` for this.")
 
-    def _call(self, params: Tensor, method: str, *arguments: Tensor) -> Any:
-        fixed = {
-            name: value.to(params.device, params.dtype if value.is_floating_point() else None)
-            for name, value in self.constants.items()
-        }
-        weights = {f"model.{name}": value for name, value in (fixed | self.layout.named(params)).items()}
-        return functional_call(self._methods, weights, (method, *arguments))
+    def call(self, params: Tensor, method: str | Callable[..., Any], *arguments: Any) -> Any:
+        """One of the model's methods, or a function of the model, with these weights."""
+        weights = self.layout.named(params)
+        weights |= {name: torch.complex(*weights[name].unbind(-1)) for name in self._complex}
+        for name, value in constants(self.model).items():
+            weights[name] = value.to(params.device, params.dtype if value.is_floating_point() else None)
+        with float64(self.foreign and params.dtype == torch.float64):
+            named = {f"model.{name}": value for name, value in weights.items()}
+            return functional_call(self._methods, named, (method, *arguments))

@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
@@ -15,35 +16,56 @@ from grokking.storage import events
 from grokking.storage.folder import Folder
 from grokking.tasks.modular import build_task
 from grokking.tasks.tables import Table
-from grokking.training.network import Network, build_model, trainable
+from grokking.tasks.task import Task
+from grokking.training.modules import build_model, trainable
+from grokking.training.network import Network
+
+# The parts of a run's state that are made anew from its config, and are never stored.
+FROM_CONFIG = ("lr", "wd", "warmup", "clip", "tokens", "labels", "train_size", "stream")
 
 
 class Run:
-    """`state` holds all that the step reads and writes; `memory` holds what probes keep, under their names."""
+    """`state` holds all that the step reads and writes; `memory` holds what probes keep, under their names.
+
+    The plain step has state beside that, which `collect` gives to a checkpoint, and `resumed` holds from one.
+    """
+
+    task: Task
 
     def __init__(self, config: Config, table: Table | None = None) -> None:
-        self.config, self.seed = config, config.seed
         self.task = task = build_task(config, table)
-        self.network = Network(build_model(config, task), task)
-        padding = task.capacity - len(task.labels)
+        self._begin(config, Network(build_model(config, task), task.p))
+        self.use(task)
+
+    def _begin(self, config: Config, network: Network) -> None:
+        self.config, self.seed, self.network = config, config.seed, network
+        real = torch.float64 if config.precision == "fp64" else torch.float32
         self.state: Tensors = {
-            "params": self.network.layout.flat(trainable(self.network.model)).float() * config.init_scale,
+            "params": network.layout.flat(trainable(network.model)).to(real) * config.init_scale,
             "done": torch.tensor(0),
-            "lr": torch.tensor(config.lr),
-            "wd": torch.tensor(config.wd),
+            "optimizer_start": torch.tensor(0),  # The step after which the optimiser's state began.
+            "spike": torch.tensor(-math.inf, dtype=real),  # The greatest loss of a batch since the last record.
+            "lr": torch.tensor(config.lr, dtype=real),
+            "wd": torch.tensor(config.wd, dtype=real),
             "warmup": torch.tensor(config.warmup),
-            "clip": torch.tensor(config.clip or math.inf),
-            "tokens": F.pad(task.tokens, (0, 0, 0, padding)),
-            "labels": F.pad(task.labels, (0, padding)),
-            "train_size": torch.tensor(task.train_size),
+            "clip": torch.tensor(config.clip or math.inf, dtype=real),
             "stream": torch.tensor(randomness.key(self.seed, "batches")),
         }
+        self.budgets = [events.Budget.of(config)]
         self.dependencies: dict[str, Folder] = {}
         self.memory: defaultdict[str, Tensors] = defaultdict(dict)
-        self.history: list[events.Record] = []
-        self.events = events.find_events([], 1, 0)
-        self.step = 0
-        self.diverged = False
+        self.resumed: dict[str, Any] = {}
+        self.collect: Callable[[], dict[str, Any]] | None = None
+        self.step, self.buffers_change = 0, False
+        self.diverged = self.stopped = False  # Only a user's callback or Trainer stops a run.
+        self.remember([])
+
+    def use(self, task: Task) -> None:
+        """Train on this task, padded to the size of the largest that can share its step."""
+        self.task, padding = task, task.capacity - len(task.labels)
+        for key, values in ("tokens", task.tokens), ("labels", task.labels):
+            self.state[key] = torch.cat([values, values.new_zeros(padding, *values.shape[1:])]) if padding else values
+        self.state["train_size"] = torch.tensor(task.train_size)
 
     @property
     def params(self) -> Float[Tensor, " P"]:
@@ -51,16 +73,20 @@ class Run:
 
     @property
     def end(self) -> int:
-        config = self.config
-        return events.last_step(config.steps, config.early_stop, config.tail, self.events["t_stop"])
+        return events.last_step(self.budgets, self.events["t_stop"])
 
     @property
     def finished(self) -> bool:
-        return self.diverged or self.step >= self.end
+        return self.diverged or self.stopped or self.step >= self.end
 
     def generator(self, *purpose: object) -> torch.Generator:
         return randomness.generator(self.seed, *purpose)
 
     def remember(self, records: list[events.Record]) -> None:
         self.history = records
-        self.events = events.find_events(records, self.config.grok_acc, self.config.onset_floor)
+        self.events = events.find_events(records, self.config.grok_acc, self.config.onset_floor, self.config.eval_every)
+
+
+def stack(runs: Sequence[Run], key: str) -> Tensor:
+    """A part of the runs' states, with the rows as its first axis. Do not write to it."""
+    return runs[0].state[key][None] if len(runs) == 1 else torch.stack([run.state[key] for run in runs])

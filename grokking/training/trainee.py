@@ -1,11 +1,14 @@
 """A run with the pieces that train it."""
 
+import contextlib
+from collections.abc import Iterator
 from functools import cached_property
 
 import torch
 
 from grokking import randomness
 from grokking.backend.kernel import Tensors
+from grokking.backend.precision import float64
 from grokking.config import Config, targets
 from grokking.config.values import MAX_STEPS
 from grokking.piece import Hooks, Optimizer, Piece, Window
@@ -14,26 +17,43 @@ from grokking.training.run import Run
 
 class Trainee(Run):
     @cached_property
-    def optimizer(self) -> Optimizer:
-        return targets.build(self.config.optimizer, "optimizer")
+    def optimizer(self) -> Optimizer | None:
+        """None for one of PyTorch's, which the plain step builds."""
+        if targets.is_torch_optimizer(self.config.optimizer["_target_"]):
+            return None
+        with self._building("optimizer"):
+            return targets.build(self.config.optimizer, "optimizer")
 
     @cached_property
     def interventions(self) -> list[Hooks]:
-        return build_interventions(self.config)
+        with self._building("interventions"):
+            return build_interventions(self.config)
 
     def pieces(self) -> dict[str, Piece]:
-        return {"optimizer": self.optimizer} | {piece.name: piece for piece in self.interventions}
+        ours: dict[str, Piece] = {"optimizer": self.optimizer} if self.optimizer else {}
+        return ours | {piece.name: piece for piece in self.interventions}
 
     def start(self) -> None:
         """Bring the state to step 0."""
-        with randomness.seeded(self.seed, "setup"):
+        pieces = self.pieces()
+        with self._building("setup"):
             for piece in self.interventions:
                 piece.prepare(self)
                 self.state["params"] = piece.initial(self.params, self)
                 self.state[f"{piece.name}/window"] = torch.tensor(piece.window)
-            self.optimizer.prepare(self)
-        for name, part in self.pieces().items():
-            self.state |= {f"{name}/{key}": value.clone() for key, value in part.tensors().items()}
+            if self.optimizer:
+                self.optimizer.prepare(self)
+            for name, part in pieces.items():
+                self.state |= {f"{name}/{key}": value.clone() for key, value in part.tensors().items()}
+
+    def first_steps(self, after: int) -> dict[str, int | None]:
+        """When each intervention first acts on a run that begins at step `after`."""
+        return {piece.name: piece.first_step(after) for piece in self.interventions}
+
+    @contextlib.contextmanager
+    def _building(self, purpose: str) -> Iterator[None]:
+        with randomness.seeded(self.seed, purpose), float64(self.config.precision == "fp64"):
+            yield
 
     def bind(self, state: Tensors) -> None:
         """Let the state, and so the pieces' attributes, be these tensors from now on."""

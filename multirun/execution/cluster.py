@@ -18,10 +18,10 @@ from pydantic import Field
 from grokking.config import Count, Positive, StepNumber, Whole
 from grokking.errors import UserError
 from grokking.multirun.execution.pools import Chunk, Pool, Result, RowLimit
-from grokking.multirun.execution.scheduler import is_trained
 from grokking.multirun.execution.work import Outcome, work
 from grokking.multirun.planning import resources
 from grokking.multirun.planning.jobs import Job
+from grokking.multirun.planning.staleness import Examiner
 
 _POLL_SECONDS = 15
 _ARRAY_LIMIT = 1000  # Slurm's default MaxArraySize is 1001.
@@ -160,13 +160,13 @@ class ClusterPool(Pool):
 
     def _count_absences(self) -> None:
         if (listing := self._squeue("%i %r", f"--user={os.getuid()}")) is None:
-            self.say("squeue does not answer. Until it does, a task that dies goes unnoticed.")
+            self.tell("squeue does not answer. Until it does, a task that dies goes unnoticed.")
             return
         reasons = dict(line.strip().partition(" ")[::2] for line in listing.splitlines())
         for _, task in self.submitted:
             self.absences[task.job_id] = 0 if task.job_id in reasons else self.absences[task.job_id] + 1
             if _BLOCKED.search(reason := reasons.get(task.job_id, "")):
-                self.say(f"Slurm will not start some tasks as they are ({reason}). Change them, or press Ctrl-C.")
+                self.tell(f"Slurm will not start some tasks as they are ({reason}). Change them, or press Ctrl-C.")
 
     def _squeue(self, columns: str, *options: str) -> str | None:
         command = ["squeue", "--all", "--array", "--noheader", f"--format={columns}", *self.where, *options]
@@ -184,4 +184,4 @@ class ClusterPool(Pool):
 
 def _failed(chunk: Chunk, reason: str) -> Outcome:
     """Jobs that were done before their task ended have not failed."""
-    return Outcome(failed={job.name: reason for job in chunk if job.config.analysis or not is_trained(job)})
+    return Outcome(failed={job.name: reason for job in chunk if job.config.analysis or not Examiner().is_done(job)})

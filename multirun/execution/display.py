@@ -25,8 +25,10 @@ def duration(seconds: float) -> str:
 
 def estimate(jobs: list[Job], workers: int, on_gpu: bool, whole_budget: bool = False) -> float:
     """Seconds, from the models' sizes alone."""
-    steps = [job.config.steps if whole_budget else resources.likely_steps(job.config) for job in jobs]
-    each = [n * resources.step_seconds(job, on_gpu) for n, job in zip(steps, jobs, strict=True)]
+    each = [
+        resources.seconds(job, job.config.steps if whole_budget else resources.likely_steps(job), on_gpu)
+        for job in jobs
+    ]
     return max(sum(each) / workers, *each)
 
 
@@ -44,12 +46,15 @@ class _Gauge:
         size = path.stat().st_size if path.exists() else 0
         if job not in self.seen or self.seen[job][0] != size:
             try:
-                accuracy = events.curve(job.folder.records(), "test_acc") or [(0, 0.0)]
+                records = job.folder.records()
+                t_stop = events.find_events(records, config.grok_acc, config.onset_floor, config.eval_every)["t_stop"]
             except (ValueError, TypeError, KeyError, OSError):
-                accuracy = [(0, 0.0)]
-            step, t_stop = accuracy[-1][0], events.crossing(accuracy, config.grok_acc, in_a_row=3)
-            end = events.last_step(config.steps, config.early_stop, config.tail, t_stop)
-            self.seen[job] = size, step, end, accuracy[-1][1]
+                records, t_stop = [], None
+            step, accuracy = (
+                int(records[-1]["step"]) if records else 0,
+                (events.curve(records, "test_acc") or [(0, 0.0)])[-1][1],
+            )
+            self.seen[job] = size, step, events.last_step(job.budgets, t_stop), accuracy
         return self.seen[job][1:]
 
     def read(self) -> tuple[float, str]:
@@ -57,11 +62,11 @@ class _Gauge:
         scheduler, pool = self.scheduler, self.scheduler.pool
         over, done, left, training = {*scheduler.finished, *scheduler.failed}, 0.0, [0.0], []
         # The guess at a run's length is corrected by how far off it was for those that have ended.
-        ratios = [self._look(job)[0] / max(resources.likely_steps(job.config), 1) for job in self.jobs if job in over]
+        ratios = [self._look(job)[0] / max(resources.likely_steps(job), 1) for job in self.jobs if job in over]
         correction = statistics.median(ratios or [1])
         for job in self.jobs:
             step, end, accuracy = self._look(job)
-            guess = correction * resources.likely_steps(job.config)
+            guess = correction * resources.likely_steps(job)
             end = min(end, int(max(guess, 1.25 * step + job.config.tail)))
             cost = resources.step_seconds(job, pool.on_gpu)
             done += cost * max(step - self.first[job], 0)

@@ -1,11 +1,12 @@
 """Where chunks of jobs run: in worker processes on this machine, or in this process."""
 
+import contextlib
 import math
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from multiprocessing.connection import wait
 from typing import Annotated, Any
 
@@ -15,9 +16,10 @@ from pydantic import Field
 
 from grokking.config import Whole
 from grokking.multirun.execution.startup import process_context
-from grokking.multirun.execution.work import Outcome, work
+from grokking.multirun.execution.work import Failure, Outcome, Tell, work
 from grokking.multirun.planning import resources
 from grokking.multirun.planning.jobs import Job
+from grokking.multirun.planning.staleness import Examiner
 
 Chunk = list[Job]
 # A chunk, and its outcome or else the reason why its worker gave none.
@@ -34,7 +36,8 @@ class Pool:
     def __init__(self) -> None:
         self.devices: list[str] = []
         self.queue: list[Chunk] = []
-        self.say: Callable[[str], None] = print
+        self.tell: Tell = print
+        self.examiner: Examiner | None = None
 
     def open(self, device: str, jobs: list[Job]) -> None:
         self.devices = resources.devices(device)[:1]
@@ -59,7 +62,7 @@ class Pool:
         """Those that come within a moment."""
         if self.queue:
             chunk = self.queue.pop(0)
-            yield chunk, work(chunk, self.devices[0], self.say)
+            yield chunk, work(chunk, self.devices[0], self.tell, self.examiner)
 
     def close(self) -> None:
         """Let whatever is still training save, and wait for it."""
@@ -94,8 +97,8 @@ class LocalPool(Pool):
             except (EOFError, OSError):
                 yield worker.chunk, self.workers.pop(busy[pipe]).cause_of_death()
                 continue
-            if isinstance(message, str):
-                self.say(message)
+            if isinstance(message, str | Failure):
+                self.tell(message)
             else:
                 chunk, worker.chunk = worker.chunk, []
                 yield chunk, message
@@ -113,7 +116,10 @@ class LocalPool(Pool):
         for worker in self.workers.values():
             worker.process.terminate()
         for worker in self.workers.values():
-            worker.process.join(timeout=120)
+            # The pipe tells when a worker is gone even if a hang-up has ended the server that forked it.
+            with contextlib.suppress(EOFError, OSError):
+                while worker.pipe.poll(timeout=120):
+                    worker.pipe.recv()
             worker.process.kill()
             worker.pipe.close()
 
@@ -145,14 +151,23 @@ def _serve(pipe: Any, device: str, environment: dict[str, str]) -> None:
     os.environ.clear()  # A fork server keeps the environment of the first sweep that it served.
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The launcher answers Ctrl-C with SIGTERM.
-    signal.signal(signal.SIGTERM, _exit)
+    for number in stopping_signals():
+        if number != signal.SIGINT:
+            signal.signal(number, _exit)
     threading.Thread(target=_die_with_launcher, daemon=True).start()
+    examiner = Examiner()
     while True:
         try:
             chunk = pipe.recv()
         except EOFError:
             return
-        pipe.send(work(chunk, device, pipe.send))
+        pipe.send(work(chunk, device, pipe.send, examiner))
+
+
+def stopping_signals() -> list[int]:
+    """SIGHUP, from a terminal that is closed, counts unless the command runs under `nohup`."""
+    hang_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hang_up else [])]
 
 
 def _exit(number: int, frame: object) -> None:

@@ -1,54 +1,93 @@
-"""A job: a checked config, with its identity, its folder and the jobs that it needs."""
+"""A job: a checked config, with its folder, its budgets and the jobs that it needs."""
 
-import functools
-import hashlib
+import dataclasses
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from grokking.config import NAMED_GROUPS, Config, Node, Role, keys_with, targets
+from safetensors import SafetensorError
+
+from grokking.config import NAMED_GROUPS, Config, Node, Role, built_in, keys_with, targets, trainer
 from grokking.errors import UserError
-from grokking.storage import events
-from grokking.storage.folder import FINISHED, Folder, Summary
-from grokking.storage.identity import run_name, setting_name
-from grokking.storage.source_code import source_digest
+from grokking.storage import source_code
+from grokking.storage.events import Budget
+from grokking.storage.folder import Folder
+from grokking.storage.identity import checkpoint_digest, setting_name
 from grokking.tasks.tables import Table
-
-
-@functools.cache
-def _file_digest(path: Path) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except OSError as error:
-        raise UserError(f"branch={path} is not a checkpoint that can be read: {error.strerror}.") from None
 
 
 def complete(config: Config) -> Config:
     """The config with every option of every `_target_` checked and spelt out."""
+    trainer.check(config.trainer)
     done: Node = {group: {} for group in NAMED_GROUPS}
-    for group, path, node in config.nodes():
-        place = done[group] if group in NAMED_GROUPS else done
-        place[path.removeprefix(f"{group}.")] = targets.complete(node, group, path)
+    with source_code.pinned():
+        for group, path, node in config.nodes():
+            place = done[group] if group in NAMED_GROUPS else done
+            place[path.removeprefix(f"{group}.")] = targets.complete(node, group, path)
     weights = {node["lam"] for node in done["intervention"].values() if "lam" in node}
-    branch = config.branch and _file_digest(Path(config.branch))
-    return config.replace(**done, lam=weights.pop() if len(weights) == 1 else config.lam, branch_digest=branch)
+    return config.replace(**done, lam=weights.pop() if len(weights) == 1 else config.lam)
+
+
+def with_branch(config: Config) -> Config:
+    """A checkpoint counts by its content."""
+    if not config.branch:
+        return config.replace(branch_digest=None)
+    try:
+        return config.replace(branch_digest=checkpoint_digest(Path(config.branch).expanduser()))
+    except (OSError, SafetensorError, ValueError, KeyError) as error:
+        reason = "it holds no records" if isinstance(error, KeyError) else error
+        raise UserError(f"branch={config.branch} is not a checkpoint that can be read: {reason}") from None
+
+
+class Need(NamedTuple):
+    """Another run, and the budget within which it counts, however long its folder has been trained."""
+
+    job: "Job"
+    budget: Budget
+
+    @property
+    def file(self) -> str:
+        """What is taken from it."""
+        return "pca" if "trajectory" in self.job.config.probe else "weights"
+
+    def until(self) -> int:
+        """The last step that is drawn on. The run must have finished."""
+        config, t_stop = self.job.config, (self.job.folder.summary() or {}).get("t_stop")
+        fixed = config.probe.get("trajectory", {}).get("until") or not self.budget.early_stop
+        return self.budget.steps if fixed or t_stop is None else min(t_stop, self.budget.steps)
+
+    def is_met(self) -> bool:
+        """A folder that was trained past the budget without grokking within it holds another basis."""
+        summary = self.job.folder.summary() or {}
+        settled = self.until() in (summary.get("t_stop"), self.job.config.probe.get("trajectory", {}).get("until"))
+        exact = summary.get("steps", 0) <= self.budget.steps or (settled and self.file == "pca")
+        return exact and self.job.folder.has(self.file)
+
+    def stand_in(self) -> "Job":
+        """The same run, trained to this budget alone, in a folder that readers skip."""
+        config = self.job.config.replace(**self.budget._asdict(), analysis={})
+        name = f".needed/{self.job.name}-{self.budget.steps}"
+        return dataclasses.replace(self.job, config=config, name=name, budgets=[self.budget], stands_in=True)
 
 
 @dataclass(eq=False)
 class Job:
     config: Config
+    name: str  # Of its folder under `out`.
+    budgets: list[Budget]
     table: Table | None = None
-    needs: dict[str, "Job"] = field(default_factory=dict)
+    needs: dict[str, Need] = field(default_factory=dict)
+    dependencies: dict[str, Folder] = field(default_factory=dict)  # Where each need is met, once it is.
+    stands_in: bool = False
+    sources: dict[str, list[str]] = field(default_factory=dict)  # Digests of the code that is not ours.
+    code: dict[str, bytes] = field(default_factory=dict)  # That code, for the worker.
+    unfused: str | None = None  # Why it cannot take the fused step.
     group: str = ""  # Jobs with the same value can share a step.
     size: int = 0  # The number of parameters.
     copies: int = 0  # Of the weights, that its interventions hold.
     batch: int = 0  # Examples in a step.
-
-    @cached_property
-    def name(self) -> str:
-        return run_name(self.config)
+    examples: int = 0  # In all its splits.
 
     @cached_property
     def setting(self) -> str:
@@ -56,12 +95,11 @@ class Job:
 
     @cached_property
     def folder(self) -> Folder:
-        return Folder(Path(self.config.out).expanduser().absolute() / self.name)
+        return Folder(out_folder(self.config) / self.name)
 
-    @cached_property
-    def sources(self) -> dict[str, str]:
-        named = (node["_target_"] for group, _, node in self.config.nodes() if group != "analysis")
-        return {target: source_digest(target) for target in named}
+    def foreign_targets(self) -> list[str]:
+        nodes = [self.config.trainer, *(node for group, _, node in self.config.nodes() if group != "analysis")]
+        return [target for target in targets.named_in(nodes) if not built_in.is_built_in(target)]
 
     def shape(self) -> Node:
         """All that must agree for two jobs to share a step."""
@@ -72,40 +110,17 @@ class Job:
             shape[group] = [(name, _constants(node)) for name, node in shape[group].items()]
         return shape | {"several": len(config.operations) > 1 and config.op}
 
-    def taken(self) -> dict[str, Any]:
-        """What the runs that this one needs stand at. They must have finished."""
-        found = {}
-        for piece, job in self.needs.items():
-            summary = job.folder.summary() or {}
-            fixed = job.config.probe.get("trajectory", {}).get("until") or job.config.within
-            until = job.config.steps if fixed else summary.get("t_stop") or summary.get("steps")
-            found[piece] = {"run": job.name, "until": until, "sources": summary.get("sources")}
-        return found
-
-    def staleness(self, summary: Summary) -> str | None:
-        """Why the stored run is not what this job would compute."""
-        if self.config.stale == "keep":
-            return None
-        for target, source in self.sources.items():
-            if summary.get("sources", {}).get(target) != source:
-                return f"the source of {target} has changed"
-        return "the run that it builds on has changed" if summary.get("needs", {}) != self.taken() else None
-
-    def is_done(self, summary: Summary | None) -> bool:
-        if summary is None or summary["status"] not in FINISHED or self.staleness(summary):
-            return False
-        budget = self.config.steps, self.config.early_stop, self.config.tail
-        return bool(summary["status"] == "diverged" or summary["steps"] >= events.last_step(*budget, summary["t_stop"]))
-
     def absorb(self, twin: "Job") -> None:
-        """Also do whatever a job with the same identity asks for."""
-        mine, theirs = self.config, twin.config
-        self.config = mine.replace(
-            steps=max(mine.steps, theirs.steps),
-            tail=max(mine.tail, theirs.tail),
-            early_stop=mine.early_stop and theirs.early_stop,
-            analysis=theirs.analysis | mine.analysis,
+        """Also do whatever a job with the same identity asks for, and no more."""
+        self.budgets = sorted({*self.budgets, *twin.budgets})
+        self.needs = {piece: max(need, twin.needs[piece], key=lambda n: n.budget) for piece, need in self.needs.items()}
+        self.config = self.config.replace(
+            **self.budgets[-1]._asdict(), analysis=twin.config.analysis | self.config.analysis
         )
+
+
+def out_folder(config: Config) -> Path:
+    return Path(config.out).expanduser().absolute()
 
 
 def _constants(node: Node) -> Node:

@@ -1,22 +1,28 @@
 """Turn configs into jobs, and find every fault that can be found before anything trains."""
 
-import torch
+import contextlib
+import functools
+import re
+from pathlib import Path
 
-from grokking.callbacks import Intervention, Probe
-from grokking.callbacks.probe import build_probes
-from grokking.config import Config, Node, targets
+from grokking.callbacks.hooks import check_classes, check_windows
+from grokking.callbacks.probe import Probe, build_probes
+from grokking.config import Config, targets, trainer
 from grokking.errors import UserError
-from grokking.multirun.planning.jobs import Job, complete
-from grokking.piece import Optimizer, Piece
-from grokking.storage.identity import digest, identity
+from grokking.multirun.planning import trial
+from grokking.multirun.planning.jobs import Job, Need, complete, out_folder, with_branch
+from grokking.piece import Piece
+from grokking.storage import source_code
+from grokking.storage.events import Budget
+from grokking.storage.folder import Folder
+from grokking.storage.identity import HASH_LENGTH, digest, identity, run_name
 from grokking.tasks.modular import build_task
 from grokking.tasks.tables import with_table
 from grokking.tasks.task import Task
-from grokking.training import checkpoint
-from grokking.training.network import build_model, constants
+from grokking.training import branching
 from grokking.training.trainee import Trainee, build_interventions
 
-MAX_PARAMETERS = 200_000_000
+MAX_BATCH = 2**16  # Unless the training set is larger.
 
 
 def plan(configs: list[Config]) -> list[Job]:
@@ -31,31 +37,36 @@ class Planner:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self.tasks: dict[str, Task] = {}
-        self.models: dict[str, tuple[int, bool]] = {}
+        self.models: dict[str, trial.Findings] = {}
         self.checked: set[str] = set()
+        self.other_names = functools.cache(_other_names)
 
     def add(self, config: Config) -> Job:
+        with source_code.pinned():
+            return self._add(config)
+
+    def _add(self, config: Config) -> Job:
         config, table = with_table(config)
-        job = Job(complete(config), table)
-        for piece in self._interventions(job.config):
-            job.copies += piece.copies
-            if needed := piece.needs(job.config):
-                job.needs[piece.name] = self.add(needed)
-        if twin := self.jobs.get(job.name):
+        config = with_branch(complete(config))
+        check_classes(config)
+        pieces, begins = build_interventions(config), 0
+        if config.branch:
+            config, begins = config.replace(init_scale=1.0), branching.check(config)
+        check_windows(pieces, begins, config.steps)
+        name, out = run_name(config), out_folder(config)
+        name = name if (out / name).exists() else self.other_names(out).get(name, name)
+        job = Job(config, name, [Budget.of(config)], table, copies=sum(piece.copies for piece in pieces))
+        for piece in pieces:
+            if needed := piece.needs(config):
+                job.needs[piece.name] = Need(self._add(needed), Budget.of(needed))
+        if twin := self.jobs.get(name):
             twin.absorb(job)
             return twin
         self._check(job)
-        _ = job.sources  # Read now, so that an edit while the job waits cannot pass for the code that was checked.
-        self.jobs[job.name] = job
+        job.sources = {target: source_code.digests(target) for target in job.foreign_targets()}
+        job.code = source_code.snapshot()
+        self.jobs[name] = job
         return job
-
-    def _interventions(self, config: Config) -> list[Intervention]:
-        kinds = {"probe": Probe, "intervention": Intervention, "curriculum": Intervention}
-        for group, base in kinds.items():
-            for node in getattr(config, group).values():
-                _require(node, base)
-        _require(config.optimizer, Optimizer)
-        return build_interventions(config)  # type: ignore[return-value]
 
     def _check(self, job: Job) -> None:
         """Tasks and models are built once for each kind, not for each seed or learning rate."""
@@ -68,61 +79,53 @@ class Planner:
         if task_key not in self.tasks:
             self.tasks[task_key] = build_task(config, job.table)
         task = self.tasks[task_key]
-        facts = [task.vocab, task.classes, task.capacity, task.train_capacity]
-        shape = digest([job.shape(), facts])
-        if shape not in self.models:
-            self.models[shape] = _check_model(job, task)
-        job.size, seeded_constants = self.models[shape]
-        job.batch = config.batch_size or task.train_capacity
-        job.group = digest([shape, seeded_constants and config.seed])
-        if (
-            options := digest([shape, config.intervention, config.curriculum, config.branch and job.name])
-        ) not in self.checked:
+        if (config.batch_size or 0) > max(MAX_BATCH, task.train_size):
+            raise UserError(f"batch_size={config.batch_size} is over both {MAX_BATCH:,} and the training set's size.")
+        job.group = digest(
+            [job.shape(), task.vocab, task.classes, task.capacity, task.train_capacity, config.fuse, config.compile]
+        )
+        if job.group not in self.models:
+            self.models[job.group] = trial.try_model(config, task)
+        job.size, job.unfused = self.models[job.group]
+        job.unfused = job.unfused or _needs_plain_step(config)
+        job.batch, job.examples = config.batch_size or task.train_capacity, task.capacity
+        _check_step(job)
+        if (options := digest([job.group, config.intervention, config.curriculum])) not in self.checked:
             self.checked.add(options)
             run = Trainee(config, job.table)
             parts: list[Piece | Probe] = [*run.pieces().values(), *build_probes(config)]
             for part in parts:
                 part.check(run)
-            if config.branch:
-                checkpoint.check_branch(run)
+            trial.try_plain_parts(run)
 
 
-def _require(node: Node, base: type) -> None:
-    found = targets.locate(node["_target_"])
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise UserError(f"{node['_target_']} must be a subclass of {base.__module__}.{base.__name__}.")
+def _needs_plain_step(config: Config) -> str | None:
+    if targets.is_torch_optimizer(config.optimizer["_target_"]):
+        return f"{config.optimizer['_target_']} is one of PyTorch's optimisers"
+    if config.callbacks:
+        return f"callbacks={next(iter(config.callbacks))} may do anything to a module"
+    return next(
+        (f"trainer.{name} acts on Lightning's own loop" for name in trainer.needing_plain_step(config.trainer)), None
+    )
 
 
-def _check_model(job: Job, task: Task) -> tuple[int, bool]:
-    """The number of parameters, and whether the model's buffers depend on the seed."""
-    name = job.config.model["_target_"]
-    if name.startswith("grokking."):
-        with torch.device("meta"):
-            size = sum(weight.numel() for weight in build_model(job.config, task).parameters())
-        if size > MAX_PARAMETERS:
-            raise UserError(f"The model has {size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
-        return size, False
-    try:
-        model, other = (build_model(job.config.replace(seed=seed), task) for seed in (0, 1))
-        before = {key: value.clone() for key, value in constants(model).items()}
-        with torch.random.fork_rng(devices=[]):
-            logits = model.train()(task.tokens[:2])
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(f"The model {name} fails on tokens of shape {list(task.tokens[:2].shape)}: {error!r}") from None
-    if not isinstance(logits, torch.Tensor) or logits.ndim != 2 or len(logits) != 2 or logits.shape[1] < task.classes:
-        found = list(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
-        raise UserError(
-            f"The model {name} must return logits of shape [2, {task.classes}] for 2 examples, not {found}."
-        )
-    for key, value in constants(model).items():
-        if not torch.equal(value, before[key]):
-            raise UserError(
-                f"The model {name} changes its buffer {key} as it trains, which a fused sweep cannot follow. "
-                "Turn off running statistics, or use grokking.callbacks.standalone in your own Trainer."
-            )
-    size = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
-    if not size:
-        raise UserError(f"The model {name} has no parameters to train.")
-    return size, any(not torch.equal(value, before[key]) for key, value in constants(other).items())
+def _check_step(job: Job) -> None:
+    config = job.config
+    if config.fuse and job.unfused:
+        raise UserError(f"fuse=true is impossible: {job.unfused}.")
+    if config.compile and (job.unfused or config.fuse is False):
+        raise UserError(f"compile=true needs the fused step, but {job.unfused or 'fuse=false'}.")
+    if "precision" in config.trainer and config.precision != "fp32":
+        raise UserError(f"trainer.precision and precision={config.precision} cannot both hold. Keep one.")
+
+
+def _other_names(out: Path) -> dict[str, str]:
+    """The folders that are not called what a new one would be, as those of format 1, by that name."""
+    found: dict[str, tuple[int, str]] = {}
+    for path in sorted(out.glob("[!.]*/summary.json")):
+        if not re.search(rf"-[0-9a-f]{{{HASH_LENGTH}}}$", name := path.parent.name):
+            with contextlib.suppress(UserError, OSError, ValueError):
+                summary = Folder(path.parent).summary() or {}
+                usual = run_name(Config(**summary["config"]))
+                found[usual] = max(found.get(usual, (-1, "")), (summary["steps"], name))
+    return {usual: name for usual, (_, name) in found.items()}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from grokking.config import Role, built_in, keys_with
+from grokking.multirun import statistics
 
 _FIRST = ["setup", "op", "table", "branch", "intervention", "curriculum", "lr", "wd"]
 _FILES = {"data_digest": "table", "branch_digest": "branch"}  # Files count by content, and are known by path.
@@ -106,3 +107,7 @@ def short(column: str) -> str:
         .removeprefix("curriculum.")
         .removesuffix("._target_")
     )
+
+
+def median_step(steps: pd.Series) -> float:
+    return statistics.median(steps)

@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from grokking.backend.arithmetic import Arithmetic
 from grokking.config import Config
 from grokking.errors import UserError
 from grokking.measures import fourier
@@ -38,7 +37,6 @@ def trajectory(results, query):
     [
         *([f"intervention={name}", "lam=0"] for name in ("fourier", "dual", "spectral", "svd", "online_dim")),
         ["intervention=grokfast", "intervention.grokfast.gain=0"],
-        ["intervention=grokfast", "intervention.grokfast.start=21"],
         ["intervention=update_noise", "intervention.update_noise.sigma=0"],
         [*PROJECT, "intervention.project.strength=0"],
         [*KICK, "intervention.kick.amplitude=0"],
@@ -101,7 +99,7 @@ def test_interventions_apply_in_the_order_listed(train):
 def test_start_end_and_period():
     window = [f"intervention.freeze.{option}" for option in ("start=3", "end=7", "every=2", "parameters='*'")]
     run = started(*merged("intervention=freeze", *window))
-    step, frozen = FusedStep(run, Arithmetic()), []
+    step, frozen = FusedStep(run), []
     for t in range(1, 11):
         before = run.params.clone()
         step(run.state)

@@ -5,7 +5,6 @@ import torch
 import torch.nn.functional as F
 
 from grokking import randomness
-from grokking.backend import arithmetic
 from grokking.multirun.plugins import user_configs
 from grokking.piece import Step
 from grokking.training.fused import FusedStep
@@ -59,7 +58,7 @@ def stock_training(overrides, optimizer):
 def either_path(request, monkeypatch):
     """A GPU's path, with all rows under vmap, runs on the CPU too."""
     monkeypatch.setattr("grokking.backend.kernel.stacks_rows", lambda device: request.param == "stacked")
-    monkeypatch.setattr("grokking.multirun.execution.work._kernels", {})
+    monkeypatch.setattr("grokking.multirun.execution.fit._kernels", {})
 
 
 @pytest.mark.parametrize("batch_size", ["32", "null"])
@@ -138,10 +137,9 @@ def all_finite(values):
 
 def test_epochs_use_each_example_once():
     run = started(*merged("sampling=epochs"))
-    step, seen = FusedStep(run, arithmetic.Arithmetic()), []
+    step, seen = FusedStep(run), []
     for done in range(6):
-        state = run.state | {"done": torch.tensor(done)}
-        index, weight = step._draw(state, step._view(state))
+        index, weight = step.batches.draw(run.state, torch.tensor(done))
         seen += index[weight > 0].tolist()
     assert sorted(seen[:84]) == sorted(seen[84:]) == list(range(84))
     assert seen[:84] != seen[84:]

@@ -1,16 +1,18 @@
 """Every option changes the result or is refused, alone and beside each intervention."""
 
+import functools
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grokking.backend.arithmetic import Arithmetic, choose
+from grokking.callbacks.intervention import pause
 from grokking.errors import UserError
 from grokking.multirun.plugins import user_configs
-from grokking.rows import Rows
 from grokking.training.evaluator import Evaluator
 from grokking.training.fused import FusedStep
+from grokking.training.population import Population
 from helpers import config, merged, started
 
 # For each option, a value that differs from the one that it has in `BASE` or by default.
@@ -64,30 +66,35 @@ BASE = {
 INTERVENTIONS = user_configs.choices("intervention")
 
 
+# Every other option must change the weights.
+REFUSED = {("project", "basis_seed=1"), ("project", "basis_until=10"), *((n, "p=11") for n in ("fourier", "dual"))}
+
+
+@functools.cache
 def outcome(name, *overrides):
-    """The weights after six steps, or None if the options are refused."""
+    """The weights after six steps."""
     chosen = [f"intervention={name}", *(f"intervention.{name}.{option}" for option in BASE.get(name, []))]
-    try:
-        run = started(*merged(*chosen, "lr=0.01", "train_frac=0.7", *overrides))
-        for piece in run.interventions:
-            piece.check(run)
-    except UserError:
-        return None
+    run = started(*merged(*chosen, "lr=0.01", "train_frac=0.7", *overrides))
+    for piece in run.interventions:
+        piece.check(run)
     run.bind(run.state)
-    step = FusedStep(run, Arithmetic(products=choose(run.config, torch.device("cpu")).products))
+    step, population = FusedStep(run), Population([run], Evaluator(run.network), torch.device("cpu"))
     torch.manual_seed(0)
     for t in range(1, 7):
         step(run.state)
+        population.move_on()
         for piece in run.interventions:
             if piece.pauses_after(t):
-                piece.pause(Rows([run], t, run.params[None].clone(), Evaluator(run.network, compiled=False)))
+                pause(piece, run, population)
     return run.params
 
 
 def assert_matters(name, override):
-    before, after = outcome(name), outcome(name, override)
-    assert before is not None
-    assert after is None or not torch.equal(before, after), f"{override} has no effect with intervention={name}"
+    if (name, override.removeprefix(f"intervention.{name}.")) in REFUSED:
+        with pytest.raises(UserError):
+            outcome(name, override)
+    else:
+        assert not torch.equal(outcome(name), outcome(name, override)), f"{override} has no effect with {name}"
 
 
 @pytest.mark.parametrize("override", GENERAL)

@@ -44,7 +44,14 @@ def test_a_group_that_runs_out_of_memory_is_split(train, capsys):
 
 
 def test_a_dependant_fails_with_its_baseline(train, capsys):
-    train(*TROUBLE, "probe.trouble.kind=raise", "intervention=project", options=PARTS, status=1)
+    train(
+        *TROUBLE,
+        "probe.trouble.kind=raise",
+        "intervention=project",
+        "intervention.project.start=0",
+        options=PARTS,
+        status=1,
+    )
     assert capsys.readouterr().err.count("which failed") == 1
 
 
@@ -113,6 +120,7 @@ def test_loading_a_sweep_that_is_running_or_damaged(train, tmp_path):
         file.write("30,2.1")
     (torn.path / "summary.json").write_text("{")
     (binary.path / "metrics.csv").write_bytes(b"\xff\x00\n")
+    (binary.path / "checkpoint.safetensors").unlink()
     with running.lock(), pytest.warns(UserWarning, match="seed[23]"):
         loaded = grokking.load(tmp_path / "runs")
     assert statuses(loaded) == ["stalled", "running"] and set(loaded.damaged) == {torn.path.name, binary.path.name}

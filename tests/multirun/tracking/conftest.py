@@ -2,13 +2,13 @@ import os
 import types
 
 import pytest
-from wandb_server import Server
 
 import wandb
 from grokking.multirun.tracking import feed, wandb_client
 from grokking.storage.events import EVENTS
 from grokking.storage.folder import Folder
 from helpers import config
+from wandb_server import Server
 
 WANDB = {"wandb": {"_target_": "lightning.pytorch.loggers.WandbLogger"}}
 

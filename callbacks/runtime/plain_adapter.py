@@ -1,0 +1,54 @@
+"""The adapter of the plain step, where the user's own Lightning callbacks share the Trainer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import lightning as L
+import torch
+from lightning.pytorch.loggers import Logger
+
+from grokking.callbacks.observer import Observer
+from grokking.callbacks.runtime.adapter import Adapter
+from grokking.training.plain import PlainModule
+from grokking.training.population import Population
+
+
+class RecordLogger(Logger, Observer):
+    """Puts what callbacks log into the run's next record, and lets them monitor the records' columns."""
+
+    name, version = "lightning", 0
+
+    def __init__(self, module: PlainModule) -> None:
+        self.module = module
+        self.logged: dict[str, float] = {}
+        self.shown: set[str] = {"epoch"}
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self.logged |= metrics
+
+    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+        """The summary has the config."""
+
+    def observe(self, population: Population) -> None:
+        for run in population.opened:
+            monitored = self.module.trainer.callback_metrics
+            self.shown |= run.history[-1].keys()
+            theirs = {name: value for name, value in (self.logged | monitored).items() if name not in self.shown}
+            monitored |= {name: torch.tensor(value) for name, value in run.history[-1].items() if name != "step"}
+            population.write([run], {name: torch.tensor([float(value)]) for name, value in theirs.items()})
+            self.logged.clear()
+
+
+class PlainAdapter(Adapter):
+    """Where an epoch ends, the pause waits for the other callbacks, so that what they do then is recorded and saved."""
+
+    def __init__(self, module: PlainModule, observers: Sequence[Observer]) -> None:
+        super().__init__(module.population, module.model, observers)
+
+    def at_pause(self) -> None:
+        if self.population.step % self.population.eval_every:
+            super().at_pause()
+
+    def on_train_epoch_end(self, trainer: L.Trainer, module: L.LightningModule) -> None:
+        if self.population.step == self.pause_at:
+            super().at_pause()

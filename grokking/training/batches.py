@@ -1,0 +1,57 @@
+"""A step's examples and their loss, for both kinds of step."""
+
+import contextlib
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from grokking import randomness
+from grokking.backend.kernel import Tensors
+from grokking.measures.losses import LOSSES
+from grokking.piece import Batch, Step
+from grokking.training.chain import Chain
+from grokking.training.trainee import Trainee
+
+
+class BatchLoss:
+    """Serves every run with the shapes of the one that it was built from."""
+
+    def __init__(self, run: Trainee) -> None:
+        self.size, self.train_capacity = run.config.batch_size, run.task.train_capacity
+        self.in_epochs, self.bfloat16 = run.config.sampling == "epochs", run.config.precision == "bf16"
+        self.loss = LOSSES[run.config.loss]
+        self.pieces = [piece for piece in run.interventions if piece.defines("examples", "logits")]
+
+    def draw(self, state: Tensors, drawn: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch that follows `drawn` others: its examples, and weights that are 0 where it cannot be filled."""
+        size, stream, dtype = state["train_size"], state["stream"], state["params"].dtype
+        if self.size and not self.in_epochs:
+            index = randomness.indices(stream, drawn + 1, self.size, size)
+            return index, torch.ones_like(index, dtype=dtype)
+        place = torch.arange(self.size or self.train_capacity, device=size.device)
+        if not self.size:
+            return torch.minimum(place, size - 1), (place < size).to(dtype)
+        batches = (size + self.size - 1) // self.size
+        place = place + drawn % batches * self.size
+        order = randomness.shuffled(stream, drawn // batches, self.train_capacity, size)
+        return order[torch.minimum(place, size - 1)], (place < size).to(dtype)
+
+    def of(
+        self, index: Tensor, weights: Tensor, chain: Chain, step: Step
+    ) -> Callable[[Callable[[Tensor], Tensor]], Tensor]:
+        """The weighted loss of those examples, as a function of the model."""
+        batch = Batch(index, chain.state["tokens"][index], chain.state["labels"][index])
+        weights = chain.apply("examples", weights, batch, step)
+        weights = weights / weights.sum().clamp(min=1e-12)
+
+        def loss(model: Callable[[Tensor], Tensor]) -> Tensor:
+            with (
+                torch.autocast(index.device.type, torch.bfloat16, cache_enabled=False)
+                if self.bfloat16
+                else contextlib.nullcontext()
+            ):
+                logits = model(batch.tokens).to(weights.dtype)
+            return (self.loss(chain.apply("logits", logits, step), batch.labels) * weights).sum()
+
+        return loss

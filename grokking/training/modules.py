@@ -1,0 +1,97 @@
+"""What an `nn.Module` holds: weights that train, constants, and attributes that PyTorch does not know of."""
+
+import hashlib
+import io
+import uuid
+from collections.abc import Mapping
+from typing import Any, cast
+
+import cloudpickle
+import torch
+from torch import Tensor, nn
+
+from grokking import randomness
+from grokking.backend.kernel import Tensors
+from grokking.backend.precision import widen
+from grokking.config import Config, targets
+from grokking.errors import UserError
+from grokking.tasks.task import Task
+
+
+def build_model(config: Config, task: Task) -> nn.Module:
+    """The model with the initial weights of the config's seed, drawn on the CPU, and alike in every precision."""
+    facts = {"p": task.p, "vocab": task.vocab, "classes": task.classes, "length": task.tokens.shape[1]}
+    facts["operand_position"] = config.tokens.index("a")
+    with randomness.seeded_with(config.seed):
+        model = targets.build(config.model, "model", **facts)
+    if not isinstance(model, nn.Module):
+        raise UserError(f"model._target_={config.model['_target_']} does not give an nn.Module.")
+    for tensor in (*model.parameters(), *model.buffers()) if config.precision == "fp64" else ():
+        tensor.data = widen(tensor.data)
+    return model
+
+
+def as_real(tensor: Tensor) -> Tensor:
+    """A complex tensor as pairs of reals, which is how it lies in a row and in every file."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def trainable(model: nn.Module) -> Tensors:
+    """Views of the weights, through which they can also be written."""
+    return {name: as_real(weight.detach()) for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def gradients(model: nn.Module) -> Tensors:
+    """Views of the weights' gradients. A weight that the loss did not use is given zeros."""
+    weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+    for weight in weights.values():
+        weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad.to_dense().resolve_conj()
+    return {name: as_real(cast(Tensor, weight.grad)) for name, weight in weights.items()}
+
+
+def constants(model: nn.Module) -> Tensors:
+    """Buffers and frozen parameters: what a model holds beside its row."""
+    frozen = {name: weight.detach() for name, weight in model.named_parameters() if not weight.requires_grad}
+    return frozen | dict(model.named_buffers())
+
+
+def load(model: nn.Module, values: Mapping[str, Tensor]) -> None:
+    """Write those of the weights and constants that are given."""
+    for name, tensor in (trainable(model) | constants(model)).items():
+        if name in values:
+            as_real(tensor).copy_(as_real(values[name]))
+
+
+def attributes(model: nn.Module) -> dict[str, dict[str, Any]]:
+    """Each submodule's numbers and unregistered tensors, which a state dict leaves out."""
+    return {
+        name: {
+            key: value.detach() if isinstance(value, Tensor) else value
+            for key, value in vars(module).items()
+            if isinstance(value, int | float | Tensor) and key != "training" and key[0] != "_"
+        }
+        for name, module in model.named_modules()
+    }
+
+
+def set_attributes(model: nn.Module, values: Mapping[str, Mapping[str, Any]], device: torch.device) -> None:
+    for name, module in model.named_modules():
+        found = values.get(name, {}).items()
+        vars(module).update({key: value.to(device) if isinstance(value, Tensor) else value for key, value in found})
+
+
+def fingerprint(model: nn.Module) -> str:
+    """Equal for two models only if they differ in nothing but their trainable weights."""
+    weights = {id(weight): name for name, weight in model.named_parameters() if weight.requires_grad}
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, value: object) -> object:
+            if isinstance(value, Tensor):
+                return weights.get(id(value)) or value.detach().cpu().flatten().view(torch.uint8).numpy().tobytes()
+            return f"{value.__module__}.{value.__qualname__}" if isinstance(value, type) else None
+
+    try:
+        Pickler(content := io.BytesIO()).dump(model)
+    except Exception:  # What cannot be looked into is shared with nothing.
+        return uuid.uuid4().hex
+    return hashlib.sha256(content.getvalue()).hexdigest()

@@ -1,0 +1,119 @@
+"""Try a job's model before anything trains: whether it works, and whether it can take the fused step."""
+
+from typing import NamedTuple
+
+import lightning as L
+import torch
+from torch import Tensor, nn
+from torch.func import grad
+
+from grokking import randomness
+from grokking.backend.precision import float64
+from grokking.config import Config, built_in, targets
+from grokking.errors import UserError
+from grokking.tasks.task import Task
+from grokking.training import modules
+from grokking.training.network import Network
+from grokking.training.plain import build_optimizer
+from grokking.training.trainee import Trainee
+
+MAX_PARAMETERS = 200_000_000
+MOST_FUSED = 50_000_000  # The fused step holds about ten copies of the weights.
+_NEVER_CALLED = ("on_validation", "on_test", "on_predict", "on_sanity")
+
+
+class Findings(NamedTuple):
+    size: int
+    unfused: str | None
+
+
+def try_model(config: Config, task: Task) -> Findings:
+    name, reason = config.model["_target_"], None
+    if built_in.is_built_in(name):
+        with torch.device("meta"):
+            size = sum(weight.numel() for weight in modules.build_model(config, task).parameters())
+        if size > MAX_PARAMETERS:
+            raise UserError(f"The model has {size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
+    else:
+        try:
+            size, reason = _try_own_model(config, task)
+        except UserError:
+            raise
+        except Exception as error:
+            shape = list(task.tokens[:2].shape)
+            raise UserError(f"The model {name} fails on inputs of shape {shape}: {error!r}") from None
+    return Findings(size, reason or (f"the model has {size:,} parameters" if size > MOST_FUSED else None))
+
+
+def _try_own_model(config: Config, task: Task) -> Findings:
+    name, tokens = config.model["_target_"], task.tokens[:2]
+    model, again = (modules.build_model(config, task).train() for _ in range(2))
+    if not (size := sum(weight.numel() for weight in modules.trainable(model).values())):
+        raise UserError(f"The model {name} has no parameters to train.")
+    before = {key: value.clone() for key, value in modules.constants(model).items()}
+
+    def forward(module: nn.Module) -> tuple[Tensor, bool]:
+        with randomness.seeded_with(0), float64(config.precision == "fp64"):
+            return module(tokens), randomness.drew_outside_torch(0)
+
+    logits, drew = forward(model)
+    if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != 2 or logits.shape[1] < task.classes:
+        found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        raise UserError(
+            f"The model {name} must return logits of shape [2, {task.classes}] for 2 examples, not {found}."
+        )
+    if not torch.allclose(logits, forward(again)[0], equal_nan=True):
+        raise UserError(
+            f"The model {name} differs when it is built twice with one seed. Draw from torch, numpy.random or "
+            "random, or seed your own generator from one of them."
+        )
+    if changed := [
+        key for key, value in modules.constants(model).items() if key not in before or not value.equal(before[key])
+    ]:
+        return Findings(size, f"the model changes its buffer {changed[0]} as it trains")
+    if any(weight.is_complex() for weight in model.parameters()):
+        return Findings(size, "the model has complex weights")
+    if drew:
+        return Findings(size, "the model draws from NumPy or `random` as it runs")
+    attributes = repr(modules.attributes(again))
+    forward(again)
+    if repr(modules.attributes(again)) != attributes:
+        return Findings(size, "the model changes its attributes as it trains")
+    logits.sin().sum().backward()
+    return Findings(size, _gradient_differs(Network(model, task.p), tokens))
+
+
+def _gradient_differs(network: Network, tokens: Tensor) -> str | None:
+    """Compares the fused step's gradient with the one that `backward` has left in the model."""
+    params, expected = (network.layout.flat(of(network.model)) for of in (modules.trainable, modules.gradients))
+    try:
+        with randomness.seeded_with(0):
+            found = grad(lambda at: network.logits(at, tokens, training=True).sin().sum())(params)
+    except Exception as error:
+        cause = "a custom autograd function" if "autograd.Function" in str(error) else str(error).splitlines()[0][:100]
+        return f"torch.func cannot differentiate the model ({cause})"
+    if (found - expected).norm() > 1e-3 * expected.norm():
+        return "the model's gradient depends on hooks or references that only `backward` follows"
+    return None
+
+
+def try_plain_parts(run: Trainee) -> None:
+    """The optimiser and the Lightning callbacks, which only the plain step builds."""
+    try:
+        if run.optimizer is None:
+            build_optimizer(run)
+        callbacks = {name: targets.build(node, "callbacks") for name, node in run.config.callbacks.items()}
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"The optimiser or a callback cannot be built: {error}") from None
+    for name, callback in callbacks.items():
+        if not isinstance(callback, L.Callback):
+            raise UserError(f"callbacks.{name} must be a Lightning Callback.")
+        hooks = [hook for hook in vars(L.Callback) if hook.startswith("on_") or hook in ("setup", "teardown")]
+        defined = [hook for hook in hooks if getattr(type(callback), hook) is not getattr(L.Callback, hook)]
+        if all(hook.startswith(_NEVER_CALLED) for hook in defined):
+            raise UserError(
+                f"callbacks.{name} has no hook of Lightning's training loop, so it would do nothing. There is no "
+                "validation loop: an epoch is eval_every steps, and ends with a record."
+            )

@@ -1,0 +1,262 @@
+"""The witness of a setting: checksums of its data, of a few steps and of each probe, in float64.
+
+If the package's code changes and these stay the same, within rounding, the stored runs are still its runs.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import logging
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from grokking import randomness
+from grokking.backend.precision import float64
+from grokking.callbacks.intervention import pause
+from grokking.callbacks.probe import Probe, build_probes
+from grokking.callbacks.runtime.adapter import Adapter
+from grokking.config import Config, Node, built_in, targets
+from grokking.measures.defect import Minibatch
+from grokking.multirun.planning.jobs import complete
+from grokking.storage import events
+from grokking.storage.folder import Folder
+from grokking.storage.provenance import FAILED, OWN_PROBE, Witness
+from grokking.tasks.tables import Table
+from grokking.tasks.task import Task
+from grokking.training import modules
+from grokking.training.evaluator import Evaluator
+from grokking.training.fused import FusedStep
+from grokking.training.plain import PlainModule
+from grokking.training.population import Population
+from grokking.training.run import Run
+from grokking.training.trainee import Trainee
+
+# Stored witnesses were made with these, so changing any of them, or what is done below, makes every run stale.
+SEED, STEPS, LATE_STEP, BATCH, EXAMPLES = 2**32 - 1, 3, 10_007, 8, 32
+_CURVE = [0, 0.5, 0.91, 0.96, 0.99, 0.8, *[1] * 8]
+
+
+def witness(config: Config, table: Table | None, fused: bool) -> Witness:
+    found: Witness = {}
+    with tempfile.TemporaryDirectory() as scratch, _quietly(), randomness.seeded_with(SEED):
+        try:
+            _rehearse(config, table, fused, Folder(Path(scratch)), found)
+        except Exception as error:
+            found[FAILED] = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:100]}"
+    return found | _events(config)
+
+
+class _SmallBatches(Evaluator):
+    def batches(self, runs: Sequence[Run], step: int, purpose: str, count: int, size: int) -> list[Minibatch]:
+        return super().batches(runs, step, purpose, count, min(size, BATCH))
+
+
+def _rehearse(config: Config, table: Table | None, fused: bool, folder: Folder, found: Witness) -> None:
+    run = Trainee(_brief(config), table)
+    data = hashlib.sha256(run.task.tokens.numpy().tobytes() + run.task.labels.numpy().tobytes())
+    found["data"] = f"{run.task.train_size} {data.hexdigest()[:16]}"
+    for piece in run.interventions:
+        if needed := piece.needs(run.config):
+            needed = needed.replace(probe={name: node for name, node in needed.probe.items() if name == "trajectory"})
+            run.dependencies[piece.name] = Folder(Path(tempfile.mkdtemp(dir=folder.path)))
+            _rehearse(complete(needed), table, fused, run.dependencies[piece.name], {})
+    run.start()
+    found["initial weights"] = _checksum(run.params)
+    for name, numbers in _own_numbers(run).items():
+        found[name] = _checksum(numbers)
+    run.use(_few_examples(run))
+    run.state["params"] = _stand_in_weights(run)
+    population = Population([run], _SmallBatches(run.network, functional=fused), torch.device("cpu"))
+    step, probes = _fused(run) if fused else _plain(population), build_probes(run.config)
+
+    def advance(name: str) -> None:
+        before = run.params.clone()
+        step()
+        for piece in run.interventions:
+            if run.step <= STEPS and piece.pauses_after(run.step):
+                pause(piece, run, population)
+        found[f"{'fused' if fused else 'plain'} {name}"] = _checksum(run.params - before)
+
+    for t in range(STEPS):
+        _watch(probes, population)
+        population.before_last_step()
+        advance(f"step {t + 1}")
+        population.step = run.step
+    _watch(probes, population)
+    run.stopped = True
+    with torch.no_grad():
+        population.evaluate()
+    reports = {name: float(value) for piece in run.interventions for name, value in piece.report().items()}
+    found |= _columns("record", run.history[-1] | reports)
+    for probe in probes:
+        found |= _measure(probe, population, folder)
+    folder.write("weights", run.network.layout.named(run.params))
+    population.step = run.step = LATE_STEP  # Past a warm-up, an epoch and a curriculum.
+    run.state["done"].fill_(LATE_STEP)
+    advance("late step")
+
+
+def _brief(config: Config) -> Config:
+    """The setting at one seed, with every window open."""
+
+    def brief(node: Node, **options: object) -> Node:
+        return node | options | getattr(targets.locate(node["_target_"]), "brief", {})
+
+    groups = {
+        group: {name: brief(node, **options) for name, node in getattr(config, group).items()}
+        for group, options in (("intervention", _OPEN), ("curriculum", _OPEN), ("probe", {"every": None}))
+    }
+    size = config.batch_size and min(config.batch_size, BATCH)
+    return config.replace(**groups, seed=SEED, precision="fp64", eval_every=1, batch_size=size, branch=None)
+
+
+_OPEN: Node = {option: default for option, (_, default) in targets.WINDOW.items()}
+
+
+def _few_examples(run: Run) -> Task:
+    task = run.task
+    train = min(task.train_size, EXAMPLES)
+    index = torch.cat([torch.arange(train), torch.arange(task.train_size, len(task.labels))[:EXAMPLES]])
+    return dataclasses.replace(
+        task,
+        tokens=task.tokens[index],
+        labels=task.labels[index],
+        operands=None if task.operands is None else task.operands[index],
+        operation=task.operation[index],
+        train_size=train,
+        capacity=len(index),
+        train_capacity=train,
+    )
+
+
+def _stand_in_weights(run: Run) -> Tensor:
+    """Of the initial weights' signs and sizes, but the same to the last bit on every machine.
+
+    Random draws differ in that bit, and Adam's first steps would magnify it.
+    """
+    sizes = {
+        name: torch.full_like(w, float(f"{w.square().mean().sqrt():.1g}") or 0.02)
+        for name, w in run.network.layout.named(run.params).items()
+    }
+    return run.network.layout.flat(sizes) * (1 + _noise(len(run.params))[0] / 2) * torch.where(run.params < 0, -1, 1)
+
+
+def _fused(run: Trainee) -> Callable[[], None]:
+    run.bind(run.state)
+    fused = FusedStep(run)
+
+    @torch.no_grad()
+    def step() -> None:
+        fused(run.state)
+        run.step += 1
+
+    return step
+
+
+def _plain(population: Population) -> Callable[[], None]:
+    """Lightning's loop is not ours to check, and the user's callbacks may write files."""
+    module = PlainModule(population)
+    (adapter := Adapter(population, module.model, [])).connect([module.optimizer])
+
+    def closure() -> Tensor:
+        module.optimizer.zero_grad()
+        adapter.loss = (loss := module.train().training_step(population.step)).detach()
+        loss.backward()
+        adapter.on_before_optimizer_step(None, None, module.optimizer)
+        module.clip()
+        return loss
+
+    def step() -> None:
+        adapter.write_weights()
+        module.optimizer.step(closure=closure)  # type: ignore[arg-type]
+        adapter.end_step()
+        adapter.read_weights()
+
+    return step
+
+
+def _watch(probes: list[Probe], population: Population) -> None:
+    for probe in probes:
+        with contextlib.suppress(Exception), torch.no_grad(), float64():
+            probe.watch(population.rows(population.live))
+
+
+def _measure(probe: Probe, population: Population, folder: Folder) -> Witness:
+    """A probe of the user's may fail here, or tell the time. Only what it gives twice over is kept."""
+    (run,), own = population.live, not built_in.is_built_in(type(probe).__module__)
+
+    def columns() -> dict[str, float]:
+        with randomness.seeded_with(SEED), torch.no_grad(), float64():
+            return {name: float(value) for name, value in probe.measure(population.rows([run])).items()}
+
+    if own:
+        with contextlib.suppress(Exception):
+            return _columns(f"{OWN_PROBE} {probe.name}", dict(sorted(columns().items() & columns().items())))
+        return {}
+    found, before = _columns(f"probe {probe.name}", columns()), set(folder.path.iterdir())
+    probe.finish(run, folder)
+    for path in sorted(set(folder.path.iterdir()) - before):
+        tensors = folder.read(path.stem)  # A principal direction has no sign.
+        found[f"probe {probe.name}: {path.name}"] = _checksum(
+            torch.cat([tensors[key].flatten().abs() for key in sorted(tensors)])
+        )
+    return found
+
+
+def _own_numbers(run: Trainee) -> dict[str, Tensor]:
+    """What the user's parts hold when training begins, which shows a change in a file that they load."""
+    held: dict[str, list[object]] = {}
+    if run.network.foreign:
+        attributes = [value for each in modules.attributes(run.network.model).values() for value in each.values()]
+        held["model"] = [*modules.constants(run.network.model).values(), *attributes]
+    for name, piece in run.pieces().items():
+        if not built_in.is_built_in(type(piece).__module__):
+            held[name] = [
+                value for value in vars(piece).values() if isinstance(value, int | float | Tensor | np.ndarray)
+            ]
+    return {
+        f"{name} holds {i}": modules.as_real(torch.as_tensor(value))
+        for name, values in held.items()
+        for i, value in enumerate(values)
+        if name != "model" or isinstance(value, Tensor)
+    }
+
+
+def _events(config: Config) -> Witness:
+    history = [{"step": 100 * i, "train_acc": a, "test_acc": a, "defect": 2.0**i} for i, a in enumerate(_CURVE)]
+    found = events.find_events(history, config.grok_acc, config.onset_floor)
+    grid = sum(events.is_record(step, 1) for step in range(1000))
+    return {f"event {name}": str(value) for name, value in (found | {"grid": grid}).items()}
+
+
+def _columns(source: str, values: dict[str, float]) -> Witness:
+    return {f"{source}: {name}": _checksum(torch.tensor(value, dtype=torch.float64)) for name, value in values.items()}
+
+
+def _checksum(values: Tensor) -> list[float]:
+    """A single number itself. Else the length, and two projections that are about as large."""
+    values = values.detach().double().flatten().nan_to_num(0, 0, 0)
+    numbers = values if len(values) == 1 else torch.cat([values.norm()[None], _noise(len(values)) @ values * 3**0.5])
+    return [float(f"{number:.7g}") for number in numbers.tolist()]
+
+
+@functools.lru_cache(maxsize=4)
+def _noise(size: int) -> Tensor:
+    """[2, size], uniform between −1 and 1."""
+    return randomness.words(torch.tensor(SEED), torch.tensor(0), 2 * size).view(2, size).double() / 2**31 - 1
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    log = logging.getLogger("grokking")
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False
