@@ -4,6 +4,8 @@ import os
 import signal
 from pathlib import Path
 
+import lightning as L
+import numpy as np
 import torch
 from torch import nn
 
@@ -67,3 +69,114 @@ class Odd(nn.Module):
 
     def forward(self, tokens):
         return self.head((self.norm(self.table[tokens].sum(1)) @ self.features).relu())
+
+
+class Typo(Intervention):
+    def gradients(self, gradient, step):
+        return 2 * gradient
+
+
+class TypoBesideAHook(Typo):
+    def weights(self, params, step):
+        return self.gradient_of(params)
+
+    def gradient_of(self, params):
+        return params
+
+
+class LightningHook(Intervention):
+    def on_before_optimizer_step(self, trainer, module, optimizer):
+        optimizer.zero_grad()
+
+
+class OnlyReports(Intervention):
+    def report(self):
+        return {}
+
+
+class ProbeTypo(Probe):
+    def measures(self, rows):
+        return {}
+
+
+class NumpyNoise(Intervention):
+    def update(self, update, step):
+        return update * np.random.rand()
+
+
+class _Cube(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x**3
+
+    @staticmethod
+    def backward(context, gradient):
+        return 3 * context.saved_tensors[0] ** 2 * gradient
+
+
+class Awkward(nn.Module):
+    """Each kind holds or does one thing that a function of a flat vector could get wrong."""
+
+    def __init__(self, vocab, classes, kind, width=8, hidden=16, act: nn.Module | None = None):
+        super().__init__()
+        self.kind, self.embed, self.head = kind, nn.Embedding(vocab, width), nn.Linear(width, classes)
+        self.act, self.drop, self.calls = act or nn.Identity(), nn.Dropout(0.3 * (kind == "dropout")), 0
+        self.norm = nn.BatchNorm1d(width) if kind == "batch_norm" else nn.Identity()
+        self.phase = nn.Parameter(torch.randn(width, dtype=torch.cfloat)) if kind == "complex" else 1
+        self.mix = torch.randn(width) if kind == "tensor" else 1
+        if kind == "closure":
+            mix = torch.randn(width)
+            self.act = _Apply(lambda x: x * mix)
+        if kind in ("numpy", "unseeded"):
+            source = np.random if kind == "numpy" else np.random.default_rng()
+            self.embed.weight.data = torch.tensor(source.standard_normal((vocab, width))).float()
+        if kind == "hook":
+            self.head.weight.register_hook(lambda gradient: gradient * 0)
+
+    def forward(self, tokens):
+        x = self.drop(self.norm(self.act(self.embed(tokens).sum(1) * self.mix)))
+        if self.kind == "counter":
+            self.calls += self.training
+            x = x * (1 + self.calls / 10)
+        if self.kind == "numpy_noise" and self.training:
+            x = x * np.random.uniform(0.5, 1.5)
+        x = {"complex": lambda: (x * self.phase).abs(), "autograd": lambda: _Cube.apply(x / 2), "cast": x.float}.get(
+            self.kind, lambda: x
+        )()
+        return self.head(x)
+
+
+class _Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+class Halver(L.Callback):
+    """Keeps state, acts at the end of each epoch, and logs."""
+
+    def __init__(self):
+        self.epochs = 0
+
+    def on_train_epoch_end(self, trainer, module):
+        self.epochs += 1
+        for weight in module.parameters():
+            weight.data *= 1 - 0.1 / self.epochs
+
+    def on_train_batch_end(self, trainer, module, *_):
+        module.log("global_step_seen", float(trainer.global_step))
+
+    def state_dict(self):
+        return {"epochs": self.epochs}
+
+    def load_state_dict(self, state):
+        self.epochs = state["epochs"]
+
+
+class OnlyValidates(L.Callback):
+    def on_validation_end(self, trainer, module):
+        trainer.should_stop = True

@@ -5,6 +5,8 @@ import json
 import os
 import resource
 import shutil
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import torch
 import grokking
 from grokking import analyse
 from grokking.errors import UserError
+from grokking.multirun.execution.scheduler import Scheduler
 from helpers import PARTS, command, folder, merged, weights
 
 TROUBLE = ["probe=trouble", "seed=0,1,2", "steps=40", "checkpoint_seconds=0"]
@@ -145,3 +148,48 @@ def test_more_jobs_than_file_descriptors(tmp_path):
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert len(grokking.load(tmp_path).runs) == len(list(tmp_path.glob("wandb/offline-run-*"))) == 300
+
+
+@pytest.mark.parametrize(
+    "name", ["metrics.csv", *(f"{n}.safetensors" for n in ("weights", "trajectory", "pca")), "analysis/pca.csv"]
+)
+def test_a_cut_file_of_a_finished_run_is_restored_or_trained_again(train, tmp_path, name):
+    command = ["probe=trajectory", "steps=25", "analysis=pca", "analysis.pca.walks=2"]
+    before = train(*command)
+    records, whole = before.metrics, (path := folder(before).path / name).read_bytes()
+    path.write_bytes(whole[:-30])
+    assert grokking.load(tmp_path / "runs").metrics.equals(records)
+    train(*command)
+    assert path.read_bytes() == whole
+    assert (tmp_path / "runs/set-aside").exists() == (name == "trajectory.safetensors")
+
+
+def test_a_dependant_gets_its_basis_though_the_baseline_has_lost_it(train):
+    project = ["probe=trajectory", "intervention=project", "intervention.project.start=0"]
+    (folder(train("probe=trajectory")).path / "pca.safetensors").unlink()
+    assert torch.equal(*(weights(train(*project, out=out), "intervention == 'project'") for out in ("runs", "fresh")))
+
+
+def test_a_failure_is_named_when_it_happens_and_may_stop_the_sweep(train, monkeypatch, tmp_path):
+    seen = {}
+
+    def named(self, job, reason):
+        seen[job.config.seed] = grokking.load(job.folder.path.parent).runs.status.value_counts().get("stalled", 0)
+        fail(self, job, reason)
+
+    fail = Scheduler._fail
+    monkeypatch.setattr(
+        Scheduler, "_fail", lambda self, job, why: (fail if job in self.failed else named)(self, job, why)
+    )
+    train(*TROUBLE, "probe.trouble.kind=raise", options=PARTS, status=1)
+    assert seen == {1: 0}
+    halted = train(*TROUBLE, "probe.trouble.kind=raise", "fail_fast=true", options=PARTS, status=1, out="halted")
+    assert statuses(halted) == ["interrupted", "failed", "interrupted"]
+
+
+def test_output_that_nobody_reads_does_not_end_the_sweep(tmp_path):
+    arguments = [sys.executable, "-m", "grokking.train", *merged(f"out={tmp_path}", "hydra.launcher.workers=0")]
+    process = subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process.stdout.close()
+    assert (process.stderr.read(), process.wait()) == (b"", 0)
+    assert list(tmp_path.glob("figures/*.png")) and list(tmp_path.glob("wandb/offline-run-*"))

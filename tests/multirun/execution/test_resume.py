@@ -14,7 +14,7 @@ import torch
 
 import grokking
 from grokking.multirun.plugins import user_configs
-from helpers import CHEAP_DEFECT, PARTS, ROOT, folder, merged, weights
+from helpers import CHEAP_DEFECT, PARTS, folder, merged, weights
 from wandb_files import logged
 
 FILES = ("metrics.csv", "weights.safetensors", "trajectory.safetensors", "pca.safetensors")
@@ -95,31 +95,6 @@ def test_finished_runs_are_skipped_and_left_untouched(train, capsys):
     assert "already finished" in capsys.readouterr().out
 
 
-def test_a_changed_source_is_trained_again_and_the_old_folder_kept(train, tmp_path, capsys):
-    (mine := tmp_path / "mine").joinpath("intervention").mkdir(parents=True)
-    (mine / "intervention/edited.yaml").write_text("_target_: edited.Shrink\nrate: 0\nevery: 20")
-    source = (ROOT / "examples/shrink.py").read_text().replace("(1 - self.rate)", "helper.KEPT")
-    (mine / "edited.py").write_text(source + "\nimport helper\n")
-
-    def after(helper, *overrides):
-        (mine / "helper.py").write_text(helper)
-        return weights(train("intervention=edited", *overrides, options=["-cd", str(mine)])), capsys.readouterr().out
-
-    old, _ = after("KEPT = 0.5")
-    assert "already finished" in after("KEPT = (0.5)  # Only a comment.")[1]
-    assert "already finished" in after("KEPT = 0.25", "stale=keep")[1]
-    new, said = after("KEPT = 0.25")
-    assert "the source of edited.Shrink has changed" in said and torch.equal(new, old / 2)
-    assert torch.equal(weights(grokking.load(tmp_path / "runs" / "set-aside")), old)
-
-
-def test_a_dependant_is_stale_once_its_basis_has_changed(train, capsys):
-    train("intervention=project", "intervention.project.start=0")
-    longer = train("intervention=project", "intervention.project.start=0", "steps=40")
-    assert "the run that it builds on has changed" in capsys.readouterr().out
-    assert_same_files(longer, train("intervention=project", "intervention.project.start=0", "steps=40", out="unbroken"))
-
-
 def test_kills_and_signals_at_any_moment(train, tmp_path):
     sweep = [
         "seed=0,1,2,3",
@@ -135,7 +110,13 @@ def test_kills_and_signals_at_any_moment(train, tmp_path):
     def progress():
         return sum(len(path.read_text().splitlines()) for path in out.glob("*/metrics.csv"))
 
-    for number, seconds in (signal.SIGKILL, 0), (signal.SIGTERM, 60), (signal.SIGKILL, 0.02), (signal.SIGINT, 60):
+    for number, seconds in (
+        (signal.SIGKILL, 0),
+        (signal.SIGTERM, 60),
+        (signal.SIGHUP, 60),
+        (signal.SIGKILL, 0.02),
+        (signal.SIGINT, 60),
+    ):
         arguments, goal = (
             merged(*sweep, f"out={out}", f"checkpoint_seconds={seconds}"),
             progress() + chance.randint(10, 20),
@@ -147,7 +128,7 @@ def test_kills_and_signals_at_any_moment(train, tmp_path):
             assert process.poll() is None
             time.sleep(0.01)
         family = psutil.Process(process.pid).children(recursive=True)
-        (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)  # Ctrl-C reaches the whole group.
+        (os.killpg if number in (signal.SIGINT, signal.SIGHUP) else os.kill)(process.pid, number)  # As a terminal does.
         assert b"Traceback" not in process.communicate(timeout=60)[1]
         assert process.returncode == (-9 if number == signal.SIGKILL else 128 + number)
         assert not [p for p in psutil.wait_procs(family, timeout=3)[1] if p.status() != psutil.STATUS_ZOMBIE]

@@ -1,0 +1,2 @@
+_target_: faulty.Awkward
+kind: plain
