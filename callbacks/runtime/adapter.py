@@ -36,7 +36,7 @@ class Adapter(L.Callback):
         self.pieces = [piece for piece in self.run.interventions if piece.defines(*_AROUND_THE_OPTIMISER)]
         self.handles: list[Any] = []
         self.acting: tuple[Chain, Step] | None = None
-        self.loss: Tensor | None = None
+        self.step_loss: Tensor | None = None
         self.pause_at = self.counted = self.depth = 0
 
     def on_train_start(self, trainer: L.Trainer, module: L.LightningModule) -> None:
@@ -57,7 +57,7 @@ class Adapter(L.Callback):
     def on_train_batch_end(self, trainer: L.Trainer, module: L.LightningModule, outputs: Any, *_: Any) -> None:
         loss = outputs.get("loss") if isinstance(outputs, dict) else outputs
         if isinstance(loss, Tensor) and loss.numel() == 1:  # Lightning has divided it by the batches in a step.
-            self.loss = loss.detach().reshape(()) + (0 if self.loss is None else self.loss)
+            self.step_loss = loss.detach().reshape(()) + (0 if self.step_loss is None else self.step_loss)
         if trainer.global_step != self.counted:
             self.counted = trainer.global_step
             self.end_step()
@@ -83,8 +83,8 @@ class Adapter(L.Callback):
 
     def end_step(self) -> None:
         state = self.run.state
-        if self.loss is not None:
-            state["spike"], self.loss = torch.maximum(state["spike"], self.loss.to(state["spike"])), None
+        if self.step_loss is not None:
+            state["spike"], self.step_loss = torch.maximum(state["spike"], self.step_loss.to(state["spike"])), None
         state["done"] += 1
         self.population.move_on()
 
@@ -110,18 +110,16 @@ class Adapter(L.Callback):
             observer.observe(self.population)
 
     def read_weights(self) -> None:
-        self.run.params.copy_(self.layout.flat(self._named(modules.trainable(self.model))))
+        self.run.params.copy_(
+            self.layout.flat({name: modules.as_real(weight.detach()) for name, weight in self.model.named_parameters()})
+        )
 
     def write_weights(self) -> None:
         modules.load(self.model, self.layout.named(self.run.params))
 
-    def _named(self, tensors: Tensors) -> Tensors:
-        if tensors.keys() != self.layout.blocks.keys():
-            changed = min(tensors.keys() ^ self.layout.blocks.keys())
-            raise UserError(f"{changed} has been frozen or thawed since training began. Use intervention=freeze.")
-        return tensors
-
     def _begin_step(self, optimizer: Optimizer) -> None:
+        if changed := modules.trainable(self.model).keys() ^ self.layout.blocks.keys():
+            raise UserError(f"{min(changed)} has been frozen or thawed since training began. Use intervention=freeze.")
         self.read_weights()
         group, params = optimizer.param_groups[0], self.run.params
         lr, wd = (params.new_tensor(float(group.get(key) or 0)) for key in ("lr", "weight_decay"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.probe import Probe
+from grokking.config.schema import ATTACHED
 from grokking.storage import events, source_code
 from grokking.storage.folder import Folder, Summary
 from grokking.training import checkpoint, modules
@@ -27,7 +28,8 @@ class Entry:
         run = self.run
         progress = {"status": status, "steps": run.step, **run.events, "seconds": round(self.seconds, 3)}
         progress |= {"stopped": True} if run.stopped else {}
-        context = {"versions": source_code.versions(), "config": run.config.model_dump()}
+        config = run.config.replace(steps=run.step) if run.config.setup == ATTACHED else run.config
+        context = {"versions": source_code.versions(), "config": config.model_dump()}
         self.folder.write_summary(progress | context | self.facts)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from grokking.backend.arithmetic import can_compile
 from grokking.config import Config, built_in, targets
+from grokking.config.schema import ATTACHED
 from grokking.errors import DamagedError, UserError
 from grokking.rows import Rows
 from grokking.storage.folder import Folder
@@ -43,7 +44,7 @@ class StoredRun:
         return self._build()
 
     def _build(self) -> Run:
-        if self.summary.get("attached"):
+        if self.config.setup == ATTACHED:
             raise NotApplicableError("it was trained in your own Trainer, so its model and data cannot be built again")
         for target in targets.named_in(self.config.model):
             ours = target in built_in.targets().values() and target.startswith("grokking.models.")

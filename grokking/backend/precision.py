@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 _WIDER = dict.fromkeys([torch.float32, torch.bfloat16, torch.float16], torch.float64) | {torch.cfloat: torch.cdouble}
 _CASTS = (Tensor.float, Tensor.bfloat16, Tensor.half)
+_REINTERPRETING = ("view", "frombuffer")  # Their dtype says what the bytes are.
 _ASSIGNMENTS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 
 
@@ -39,6 +40,8 @@ class _Widening(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name in ("__get__", "__set__", "backward"):
             return func(*args, **(kwargs or {}))
+        if name in _REINTERPRETING:
+            return widen(func(*args, **(kwargs or {})))
         options = {key: widen(value) for key, value in (kwargs or {}).items()}
         if name in _ASSIGNMENTS or (name.endswith("_") and not name.endswith("__")):
             return func(*args[:1], *widen(args[1:]), **options)

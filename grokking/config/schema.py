@@ -25,6 +25,7 @@ from grokking.config.values import (
 # Groups whose members are listed by name, each with its own options.
 NAMED_GROUPS = ("probe", "intervention", "curriculum", "analysis", "callbacks")
 GROUPS = ("setup", "model", "optimizer", "experiment", "logger", "trainer", *NAMED_GROUPS)
+ATTACHED = "attached"  # The `setup` of a run in a Trainer of the user's own.
 
 
 class Role(enum.Flag):

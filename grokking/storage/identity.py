@@ -21,7 +21,7 @@ def digest(value: object, length: int = HASH_LENGTH) -> str:
 def identity(config: Config) -> Node:
     """All that decides a run's numbers, less whatever has its neutral value. It imports no component."""
     values = config.model_dump(include=set(keys_with(Role.IDENTITY)), exclude_defaults=True)
-    values["op"] = None if config.data_digest else list(map(formula.canonical, config.operations))
+    values["op"] = _operations(config)
     if acting := trainer.acting(values.pop("trainer", {})):
         values["trainer"] = acting
     for key, value in values.items():
@@ -57,7 +57,12 @@ def checkpoint_digest(path: Path) -> str:
         return digest([history, hashlib.sha256(file.read()).hexdigest()], 16)
 
 
+def _operations(config: Config) -> list[str] | None:
+    """None where `op` only names data that count by their content."""
+    return None if config.data_digest else list(map(formula.canonical, config.operations))
+
+
 def _readable(config: Config, *seed: str) -> str:
-    ops = "table" if config.table else "+".join(map(formula.canonical, config.operations))
+    ops = "table" if config.table else "+".join(_operations(config) or config.operations)
     parts = [config.setup, ops, f"lr{config.lr:g}", f"wd{config.wd:g}", *seed, *config.curriculum, *config.intervention]
     return "-".join(re.sub(r"[^\w.+-]+", "_", part.replace(" ", ""), flags=re.ASCII)[:24] for part in parts)[:100]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from grokking.config import NAMED_GROUPS, Config
+from grokking.config.schema import ATTACHED
 from grokking.errors import UserError, nearest
 from grokking.storage.events import EVENTS, Budget
 from grokking.storage.folder import Folder, find_folders
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 OUTCOMES = ["status", "steps", *EVENTS, "lead", "seconds", "setup_seconds", "setting", "stale", "untreated"]
 _RENAMED = {"steps": "budget", "stale": "on_stale"}  # Keys whose names the outcome has.
+_NOT_ATTACHED = ("p", "train_frac", "tokens", "batch_size", "sampling", "clip", "warmup", "loss", "precision")
 _IN_METRICS = ["setup", "op", "lr", "wd", "lam", "seed", "intervention"]
 
 
@@ -40,7 +42,7 @@ def flatten(config: Config) -> dict[str, Any]:
     for key, value in config.model_dump().items():
         if key in NAMED_GROUPS:
             columns[key] = "+".join(value if key in IN_ORDER else sorted(value)) or "none"
-        add(_RENAMED.get(key, key), value)
+        add(_RENAMED.get(key, key), None if config.setup == ATTACHED and key in _NOT_ATTACHED else value)
     return columns
 
 

@@ -31,22 +31,30 @@ def restore_beside(run: Run, tensors: Tensors, notes: Notes) -> None:
     modules.set_attributes(run.network.model, run.resumed.get("attributes", {}), torch.device("cpu"))
 
 
-def save(run: Run, folder: Folder) -> None:
+def whole(run: Run) -> tuple[Tensors, Notes]:
+    """With the probes' memory."""
     state, notes = contents(run)
     tensors = {key if key.startswith("nested/") else f"state/{key}": value for key, value in state.items()}
     for name, memory in run.memory.items():
         tensors |= {f"memory/{name}/{key}": value for key, value in memory.items()}
-    folder.write("checkpoint", tensors, notes | {"diverged": run.diverged})
+    return tensors, notes | {"diverged": run.diverged}
+
+
+def save(run: Run, folder: Folder) -> None:
+    folder.write("checkpoint", *whole(run))
 
 
 def restore(run: Run, folder: Folder) -> None:
     """Move a started run to its checkpoint."""
-    tensors, notes = folder.read_with_notes("checkpoint")
+    restore_from(run, *folder.read_with_notes("checkpoint"))
+
+
+def restore_from(run: Run, tensors: Tensors, notes: Notes) -> None:
     for key, value in run.state.items():
         if key not in FROM_CONFIG:
             stored = tensors.get(f"state/{key}", None if "/" in key or key in ("params", "done") else value)
             if stored is None or stored.shape != value.shape:
-                raise DamagedError(f"{folder.path / 'checkpoint.safetensors'} does not fit this run's {key}.")
+                raise DamagedError(f"Its checkpoint does not fit this run's {key}.")
             run.state[key] = stored
     for key, value in tensors.items():
         if key.startswith("memory/"):

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from grokking.backend.precision import float64
-from grokking.config import built_in
 from grokking.errors import UserError
 from grokking.measures.layout import Block, Layout
 from grokking.training.modules import constants, trainable
@@ -32,9 +31,9 @@ class _Methods(nn.Module):
 class Network:
     """Runs a model on any row. The model's own trainable weights are never read."""
 
-    def __init__(self, model: nn.Module, p: int) -> None:
+    def __init__(self, model: nn.Module, p: int, foreign: bool = True) -> None:
         self.model, self.p, self._methods = model, p, _Methods(model)
-        self.foreign = not built_in.is_built_in(type(model).__module__)
+        self.foreign = foreign  # Whether the user's code built it, and so may have done anything to it.
         self.layout = Layout({name: weight.shape for name, weight in trainable(model).items()})
         self._complex = [name for name, w in model.named_parameters() if w.requires_grad and w.is_complex()]
         self._tables, self._linear = (
@@ -66,8 +65,7 @@ class Network:
         self, params: Float[Tensor, " P"], tokens: Int[Tensor, "B L"], training: bool = False
     ) -> Float[Tensor, "B C"]:
         self.set_mode(training)
-        # A shortcut is never inherited: it would miss whatever the subclass changed.
-        method = "fast_forward" if "fast_forward" in vars(type(self.model)) else "__call__"
+        method = "fast_forward" if not self.foreign and hasattr(self.model, "fast_forward") else "__call__"
         return self.call(params, method, tokens).to(params.dtype)
 
     def sites(self, params: Float[Tensor, " P"], tokens: Int[Tensor, "B L"]) -> dict[str, Tensor]:

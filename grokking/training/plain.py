@@ -82,6 +82,7 @@ class PlainModule(PopulationModule):
             groups = run.resumed.get("optimizer_groups") or self.optimizer.state_dict()["param_groups"]
             self.optimizer.load_state_dict({"state": run.resumed["optimizer_state"], "param_groups": groups})
         run.collect = self._state
+        self.set_rate()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimizer
@@ -113,12 +114,15 @@ class PlainModule(PopulationModule):
         if self.population.device.type != "cpu":
             torch.manual_seed(key)
         with float64(run.config.precision == "fp64"):
-            self._warm_up()
             index, weights = self.batches.draw(state, state["done"].new_tensor(batch))
             chain, filled = Chain(self.batches.pieces, state), weights > 0  # Batch norm would count the padding.
             loss = self.batches.of(index[filled], weights[filled], chain, next_step(state, run.network))(self.model)
             assign(state, {key: value.detach() for key, value in chain.changes().items()})
         return loss
+
+    def on_train_batch_end(self, *_: object) -> None:
+        self.set_rate()
+        self.stop_when_all_have_ended()
 
     def configure_gradient_clipping(self, *arguments: Any, **options: Any) -> None:
         self.clip()
@@ -128,7 +132,7 @@ class PlainModule(PopulationModule):
         if self.run.config.clip:
             nn.utils.clip_grad_norm_(self.model.parameters(), self.run.config.clip)
 
-    def _warm_up(self) -> None:
+    def set_rate(self) -> None:
         """The rate is written only when it changes, so a callback may set it too."""
         if (rate := float(learning_rate(self.run.state))) != self._rate:
             for group in self.optimizer.param_groups:

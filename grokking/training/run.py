@@ -11,7 +11,7 @@ from torch import Tensor
 
 from grokking import randomness
 from grokking.backend.kernel import Tensors
-from grokking.config import Config
+from grokking.config import Config, built_in
 from grokking.storage import events
 from grokking.storage.folder import Folder
 from grokking.tasks.modular import build_task
@@ -34,7 +34,9 @@ class Run:
 
     def __init__(self, config: Config, table: Table | None = None) -> None:
         self.task = task = build_task(config, table)
-        self._begin(config, Network(build_model(config, task), task.p))
+        self._begin(
+            config, Network(build_model(config, task), task.p, not built_in.is_built_in(config.model["_target_"]))
+        )
         self.use(task)
 
     def _begin(self, config: Config, network: Network) -> None:

@@ -9,7 +9,7 @@ import torch
 from grokking import randomness
 from grokking.backend.kernel import Tensors
 from grokking.backend.precision import float64
-from grokking.config import Config, targets
+from grokking.config import Config, Node, targets
 from grokking.config.values import MAX_STEPS
 from grokking.piece import Hooks, Optimizer, Piece, Window
 from grokking.training.run import Run
@@ -64,11 +64,12 @@ class Trainee(Run):
 
 def build_interventions(config: Config) -> list[Hooks]:
     """The curriculum, then the interventions in the order listed."""
-    pieces = []
-    for group in ("curriculum", "intervention"):
-        for name, node in getattr(config, group).items():
-            piece = targets.build(node, group)
-            piece.name = f"{group}.{name}"
-            piece.window = Window(node["start"], MAX_STEPS if node["end"] is None else node["end"], node["every"])
-            pieces.append(piece)
-    return pieces
+    groups = ("curriculum", "intervention")
+    return [build_intervention(group, name, node) for group in groups for name, node in getattr(config, group).items()]
+
+
+def build_intervention(group: str, name: str, node: Node) -> Hooks:
+    piece: Hooks = targets.build(node, group)
+    piece.name = f"{group}.{name}"
+    piece.window = Window(node["start"], MAX_STEPS if node["end"] is None else node["end"], node["every"])
+    return piece

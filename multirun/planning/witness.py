@@ -166,7 +166,7 @@ def _plain(population: Population) -> Callable[[], None]:
 
     def closure() -> Tensor:
         module.optimizer.zero_grad()
-        adapter.loss = (loss := module.train().training_step(population.step)).detach()
+        adapter.step_loss = (loss := module.train().training_step(population.step)).detach()
         loss.backward()
         adapter.on_before_optimizer_step(None, None, module.optimizer)
         module.clip()
@@ -174,6 +174,7 @@ def _plain(population: Population) -> Callable[[], None]:
 
     def step() -> None:
         adapter.write_weights()
+        module.set_rate()
         module.optimizer.step(closure=closure)  # type: ignore[arg-type]
         adapter.end_step()
         adapter.read_weights()
