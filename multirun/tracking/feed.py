@@ -148,7 +148,7 @@ class _Feeder(threading.Thread):
         try:
             yield
         except (Exception, SystemExit) as error:
-            if not self.unsent:
+            if not (self.unsent or self.abandoned):
                 self.say(f"The logger {self.channel.name} failed, and training is unaffected: {brief(error)}.")
             self.unsent.add(job)
             with contextlib.suppress(Exception, SystemExit):
