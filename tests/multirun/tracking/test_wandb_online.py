@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import wandb
 import yaml
 
-import wandb
 from grokking import report
 from grokking.errors import UserError
 from grokking.multirun.tracking import feed, wandb_client
@@ -94,7 +94,7 @@ def test_the_printed_command_uploads_a_run_and_its_continuation_once(runs, serve
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for steps in (20, 40):
         command = runs.send(runs.store(job, steps)).partition("To upload: ")[2]
-        subprocess.run(command, shell=True, check=True, env=os.environ | {"PATH": path}, stdin=subprocess.DEVNULL)
+        subprocess.run(command, shell=True, check=True, cwd=runs.out.parent, env=os.environ | {"PATH": path}, input="")
         assert server.steps() == [list(range(0, steps + 1, 10))]
     asked = len(server.requests)
     assert runs.send(job) == runs.send(runs.job()) == "" and len(server.requests) == asked
