@@ -18,6 +18,7 @@ from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
+from grokking.config import targets
 from grokking.errors import UserError
 from grokking.multirun.execution import objective, startup
 from grokking.multirun.plugins import show
@@ -104,12 +105,16 @@ def _check(found: Survey, training: bool, thorough: bool = True) -> None:
         request.configs = [c if Path(c.branch or "").exists() else c.replace(branch=None) for c in request.configs]
     source_code.refresh()
     complete(request.configs[0])  # Most mistakes show here, before the slowest imports.
-    if thorough:
-        from grokking.config import targets
+    if not training:  # It may be meant for another machine, so this one's devices and Slurm do not count.
         from grokking.multirun.planning.plan import plan
+        from grokking.multirun.tracking import feed
 
         targets.complete(request.launcher, "launcher", "hydra.launcher")
-        plan(request.configs)
+        feed.check(plan(request.configs))
+    elif thorough:
+        from grokking.multirun.execution import launcher
+
+        launcher.check(request)
     objective.check(request, maximise, compared=not found.master.gridded or bool(request.configs[0].score_seeds))
 
 

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 
 from grokking.config import Config, Role, keys_with
 from grokking.errors import UserError
-from grokking.multirun.planning.jobs import Job
+from grokking.storage.identity import identity
 from grokking.multirun.planning.plan import plan
 from grokking.multirun.plugins import user_configs
 from grokking.multirun.plugins.compose import compose
@@ -75,13 +75,13 @@ from helpers import PARTS, command, config, merged
         (["+callbacks.stop.patience=3"], "Unknown key callbacks.stop.patience"),
         (["lr=${nothing}"], "lr: Interpolation key 'nothing' not found"),
         (["out=${hydra:runtime.output_dir}"], "out refers to itself"),
-        (["objective=t59"], "Did you mean t95?"),
+        (["objective=test_ac"], "Did you mean test_acc?"),
         (["objective=defect"], "neither an event nor a column"),
         (["hydra.launcher.wokers=1"], "Did you mean hydra.launcher.workers?"),
-        (["table=missing.csv", "p=DEFAULT"], "no such file"),
+        (["table=missing.csv", "p=DEFAULT"], "table=missing.csv"),
         (["table=x.csv"], "p has no effect beside table"),
         (["model._target_=no.such.Model"], "cannot be imported"),
-        (["model=odd", "model.kind=batch_norm"], "changes its buffer norm.running_mean"),
+        (["model=odd", "model.kind=batch_norm", "fuse=true"], "fuse=true"),
         (["model=odd", "model.kind=narrow"], "must return logits"),
         (["model=odd", "probe=sites"], "needs the methods"),
         (["model=odd", "intervention=fourier"], "no table of embeddings"),
@@ -117,6 +117,11 @@ def test_main_returns_2_with_one_line_and_writes_nothing(flags, mistake, tmp_pat
     assert not out and err.count("\n") == 1 and mistake.partition("=")[0] in err and not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("mistake", ["device=cuda:99", "trainer.accumulate=2", "hydra.launcher.rows=0"])
+def test_one_job_that_the_launcher_refuses_leaves_no_folder(mistake, tmp_path):
+    assert main(merged(mistake, f"out={tmp_path / 'runs'}")) == 2 and not list(tmp_path.iterdir())
+
+
 def test_help_lists_every_key(capsys):
     assert main(["--help"]) == 0
     text = capsys.readouterr().out
@@ -134,7 +139,7 @@ def test_help_lists_every_key(capsys):
     ],
 )
 def test_ordinary_spellings_are_the_same_run(typed, plain):
-    assert Job(config(*typed)).name == Job(config(*plain)).name
+    assert identity(config(*typed)) == identity(config(*plain))
 
 
 def test_formulas_sweep_without_hydras_quotes():

@@ -96,6 +96,21 @@ def test_subfolders_and_own_groups(mine):
     assert one(f"hydra.searchpath=['file://{folder}']", "+size=large", "p=${size.p}").p == 31
 
 
+def test_nested_and_partial_targets_are_swept(mine, train):
+    net = (
+        "from torch import nn\n"
+        "def net(vocab, classes, length, width, hidden, act: nn.Module, head):\n"
+        "    return nn.Sequential(nn.Embedding(vocab, width), nn.Flatten(), act, head(width * length, classes))"
+    )
+    model = "_target_: nested.net\nact: {_target_: torch.nn.GELU}\nhead: {_target_: torch.nn.Linear, _partial_: true}"
+    options = ["--config-dir", str(mine({"nested.py": net, "model/net.yaml": model}))]
+    results = train(
+        "model=net", "model.act._target_=torch.nn.GELU,torch.nn.Tanh", "model.head.bias=false", options=options
+    )
+    assert results.metrics.groupby("run").train_loss.last().nunique() == 2
+    assert not any("bias" in name for folder in results.folders.values() for name in folder.read("weights"))
+
+
 def test_an_edited_file_is_read_again(mine):
     assert [one("experiment=x", folder=mine({"experiment/x.yaml": f"lr: {lr}"})).lr for lr in (1, 2)] == [1, 2]
 

@@ -96,6 +96,12 @@ def test_a_column_that_never_comes_is_refused_after_the_first_batch(train):
         train("intervention=grokfast", "objective=nothing")
 
 
+def test_fail_fast_ends_a_sweep_under_another_launcher(train):
+    basic = ["hydra/launcher=basic", "hydra.launcher.workers=DEFAULT", "fail_fast=true"]
+    results = train(*basic, "seed=0,1,2", "probe=trouble", "probe.trouble.kind=raise", options=PARTS, status=1)
+    assert set(results.runs.seed) == {0, 1}
+
+
 def test_a_grid_is_not_ignored_by_another_sweeper(train):
     with pytest.raises(UserError, match="grid needs hydra/sweeper=grid"):
         train(*OPTUNA, "experiment=kick")
