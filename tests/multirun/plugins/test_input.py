@@ -9,10 +9,10 @@ from omegaconf import OmegaConf
 
 from grokking.config import Config, Role, keys_with
 from grokking.errors import UserError
-from grokking.storage.identity import identity
 from grokking.multirun.planning.plan import plan
 from grokking.multirun.plugins import user_configs
 from grokking.multirun.plugins.compose import compose
+from grokking.storage.identity import identity
 from grokking.tasks.keys import validate
 from grokking.train import main, run
 from helpers import PARTS, command, config, merged
