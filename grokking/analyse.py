@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
     from grokking.storage.source_code import source_digest
 
     config, analysed, failed = complete(config), 0, 0
-    replay = {"_target_": "grokking.callbacks.probes.replay.Replay"}
+    replay = {"_target_": "grokking.callbacks.probes.replay.Replay", "_recursive_": False}
     analyses = config.analysis | {
         f"probe_{name}": replay | {"name": name, "probe": node, "source": source_digest(node["_target_"])}
         for name, node in config.probe.items()

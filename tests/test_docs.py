@@ -40,7 +40,8 @@ def test_a_documented_command(module, line, in_a_checkout, tmp_path, capsys):
             "small_p" in line
         )
         fixed += ["hydra.sweeper.n_trials=2"] * ("optuna" in line) + ["probe=DEFAULT"] * ("~probe" in line)
-        fixed += [f"intervention.{name}.start=0" for name in ("project", "kick") if name in " ".join(given)]
+        windows = [name for name in ("project", "kick", "shrink") if name in " ".join(given)]
+        fixed += [f"intervention.{name}.{option}" for name in windows for option in ("start=0", "every=1")]
         assert run(module, [*flags, *merged(*given, *TOY, *fixed)]) == 0
         assert list(tmp_path.glob("*/*/summary.json"))
     elif module in ("report", "analyse"):
