@@ -70,11 +70,14 @@ class Config(Keys):
     model_config = ConfigDict(extra="allow", frozen=True)
 
     setup: Annotated[str, _ROW]
+    task: Annotated[Node | None, _SHAPE | _INHERITED] = None
     op: Annotated[Any, _ROW | _INHERITED]
     table: str | None = None
     data_digest: Annotated[str | None, _ROW | _INHERITED | _DERIVED] = None
     p: Annotated[Modulus, _SHAPE | _INHERITED]
     train_frac: Annotated[Real, Field(gt=0, lt=1), _SHAPE | _INHERITED]
+    train_size: Annotated[Count | None, _SHAPE] = None
+    split: Annotated[str | None, _SHAPE] = None
     skip_zero: Annotated[bool | None, _ROW | _INHERITED] = False
     tokens: Annotated[list[Literal["a", "b", "op", "equals", "eos"]], _SHAPE | _INHERITED]
     within: Annotated[Within | None, _ROW | _INHERITED | _DERIVED] = None
