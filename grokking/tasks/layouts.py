@@ -99,17 +99,15 @@ def _with_header(lines: list[Line]) -> Found | None:
     answers = [i for i in others if names[i] == "answer"] or others
     if len(answers) != 1 or any(names.count(name) > 1 for name in ("a", "b", "split")):
         raise UserError(f"the header on line {top} must name a, b and answer, each once, not {header}.")
-    if "split" in names:
-        raise UserError(f"line {top} names a column split, but the examples are split by train_frac. Delete it.")
     ignored = [i for i in others if i not in answers]
     for i in ignored:
         if names[i] in ("c", "d"):
             raise UserError(
                 f"line {top} names a column {header[i]}, but a table has two operands. Rename or delete it."
             )
-        if {"train", "test"} <= {cells[i].lower() for _, cells in body if i < len(cells)}:
-            raise UserError(f"the column {header[i]} on line {top} holds a split, which would not be used. Delete it.")
-    columns = [names.index("a"), names.index("b"), *answers]
+        if "split" not in names and {"train", "test"} <= {cells[i].lower() for _, cells in body if i < len(cells)}:
+            raise UserError(f"the column {header[i]} on line {top} holds a split. Name it split, or delete it.")
+    columns = [names.index("a"), names.index("b"), *answers, *(i for i, name in enumerate(names) if name == "split")]
     return Found(_examples(body, columns, len(header)), tuple(header[i] for i in ignored))
 
 
@@ -117,7 +115,8 @@ def _examples(lines: list[Line], columns: list[int], width: int) -> list[Example
     examples = []
     for number, cells in lines:
         if not all(values := [cells[i] if i < len(cells) else "" for i in columns]):
-            raise UserError(f"line {number} lacks a, b or the answer: {cells}. Complete it or delete it.")
+            lacking = Example._fields[1 + values.index("")]
+            raise UserError(f"line {number} lacks its {lacking}: {cells}. Complete it or delete it.")
         if any(cells[width:]):
             raise UserError(f"line {number} has more cells than the header: {cells}.")
         examples.append(Example(number, *values))

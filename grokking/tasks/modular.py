@@ -1,10 +1,7 @@
-"""The default task: operations on residues or permutations, tables of examples, and parity, as tokens."""
+"""The default task: operations on residues or in groups, tables of examples, and parity, as tokens."""
 
 import functools
-import itertools
-import math
 import random
-from fractions import Fraction
 
 import numpy as np
 import torch
@@ -12,76 +9,82 @@ import torch
 from grokking import randomness
 from grokking.config import Config
 from grokking.errors import UserError
-from grokking.tasks import formula
+from grokking.tasks import formula, groups, splits
 from grokking.tasks.tables import Table
 from grokking.tasks.task import Task
 
+Parts = dict[str, np.ndarray]  # Each split's rows of (the operands, the answer).
+
 
 def build_task(config: Config, table: Table | None = None) -> Task:
-    """Shuffle each operation's pairs with `random.Random(seed)`, and train on the first `train_frac`."""
-    p, names, fraction = config.p, config.operations, Fraction(str(config.train_frac))
-    examples = [_parity(config) if config.parity else _examples(name, config, p, table) for name in names]
-    if config.within:
-        halves = _split_within(examples, config, fraction)
-    else:
-        halves = _split(examples, config.split_seed, fraction)
-    for name, (train, test) in zip(names, halves, strict=True):
-        if not len(train) or not len(test):
+    """Shuffle each operation's examples with `random.Random(seed)`, and train on the first of those that may train."""
+    p, names = config.p, config.operations
+    parts = _split_within(config) if config.within else _split(config, table)
+    for name, part in zip(names, parts, strict=True):
+        if not len(part["train"]) or not len(part["test"]):
             raise UserError(
-                f"op={name} with p={p} and train_frac={config.train_frac} leaves {len(train)} training "
-                f"and {len(test)} test pairs; both are needed."
+                f"op={name} with p={p} and {splits.describe(config)} leaves {len(part['train'])} training "
+                f"and {len(part['test'])} test pairs; both are needed."
             )
-        _add_noise(train, config, name)
-    parts = [np.insert(half[side], 3, i, axis=1) for side in (0, 1) for i, half in enumerate(halves)]
-    a, b, labels, operation = torch.from_numpy(np.concatenate(parts)).T.contiguous()
-    sequence, pairs = config.tokens, len(table.rows) if table else p * p
-    marks = [name for name in ("equals", "eos") if name in sequence]
-    columns = {"a": a, "b": b, "op": p + len(marks) + operation}
-    columns |= {name: torch.full_like(a, p + i) for i, name in enumerate(marks)}
-    tokens = torch.stack([columns[name] for name in sequence], dim=1)
+        splits.add_noise(part["train"][:, -1], config, name)
+    blocks = [np.insert(part[split], 0, i, axis=1) for split in parts[0] for i, part in enumerate(parts)]
+    operation, *operands, labels = torch.from_numpy(np.concatenate(blocks)).T.contiguous()
+    marks = [name for name in ("equals", "eos") if name in config.tokens]
+    columns = {"a": operands[:1], "b": operands[1:], "op": [p + len(marks) + operation]}
+    columns |= {name: [torch.full_like(labels, p + i)] for i, name in enumerate(marks)}
+    tokens = torch.stack([column for name in config.tokens for column in columns[name]], dim=1)
     if config.parity:
-        tokens, pairs = (a[:, None] >> torch.arange(config.parity.bits)) & 1, len(a)
+        tokens = (operands[0][:, None] >> torch.arange(config.parity.bits)) & 1
+    possible = len(table.rows) if table else len(labels) if config.parity else p ** len(operands)
     return Task(
         tokens=tokens,
         labels=labels,
-        operands=None if config.parity else torch.stack([a, b], dim=1),
+        kind="classes",
+        splits=splits.slices({split: sum(len(part[split]) for part in parts) for split in parts[0]}),
+        operands=torch.stack(operands, dim=1) if len(operands) == 2 and not config.parity else None,
         operation=operation,
         operations=tuple(names),
-        train_size=sum(len(train) for train, _ in halves),
         p=p,
-        vocab=p + len(marks) + len(names) * ("op" in sequence),
+        vocab=p + len(marks) + len(names) * ("op" in config.tokens),
         classes=len(table.answers) if table else p,
-        capacity=pairs * len(names),
-        train_capacity=(pairs if config.within else math.floor(fraction * pairs)) * len(names),
+        capacity=possible * len(names),
+        train_capacity=_train_capacity(config, table, possible) * len(names),
     )
 
 
-def _examples(name: str, config: Config, p: int, table: Table | None = None) -> np.ndarray:
-    """Rows of (a, b, answer), with a as the outer loop."""
+def _train_capacity(config: Config, table: Table | None, possible: int) -> int:
+    """The training examples of an operation that is defined everywhere."""
+    if config.within:
+        return possible
+    if table and table.splits:
+        return config.train_size or table.splits.count("train")
+    if config.split:
+        return config.train_size or int(_may_train(config).sum())
+    return splits.share(config, possible)
+
+
+def _may_train(config: Config) -> np.ndarray:
+    assert config.split
+    return formula.holds(config.split, config.p, formula.arity(config.operations[0]))
+
+
+def _examples(name: str, config: Config, table: Table | None = None) -> np.ndarray:
+    """Rows of (the operands, the answer), with a as the outermost loop."""
+    p = config.p
+    if config.parity:
+        return _parity(config)
     if table:
         number = {symbol: i for i, symbol in enumerate(table.answers)}
         return np.array([[number[symbol] for symbol in row] for row in table.rows])
     if name == formula.RANDOM_LABELS:
         labels = np.random.default_rng(randomness.key(config.split_seed, "labels")).integers(p, size=p * p)
-    elif name in formula.PERMUTATIONS:
-        labels = _permutation_table(*formula.PERMUTATIONS[name])
+    elif group := groups.named(name):
+        labels = groups.answers(group)
     else:
-        labels = np.array(formula.answers(name, p))
-    a, b = np.divmod(np.arange(p * p), p)
-    keep = (labels >= 0) & ((a * b > 0) | (not config.skip_zero))
-    return np.stack([a, b, labels], axis=1)[keep]
-
-
-@functools.lru_cache(maxsize=4)
-def _permutation_table(n: int, kind: str) -> np.ndarray:
-    """a·b, a·b·a⁻¹ or a·b·a in S_n, the left factor applied first. Elements are in lexicographic order."""
-    elements = np.array(list(itertools.permutations(range(n))))
-    a, b = elements.repeat(len(elements), axis=0), np.tile(elements, (len(elements), 1))
-    product = np.take_along_axis(b, a, axis=1)
-    if kind:
-        product = np.take_along_axis(a.argsort(axis=1) if kind == "conj" else a, product, axis=1)
-    digits = n ** np.arange(n)[::-1]
-    return np.searchsorted(elements @ digits, product @ digits)
+        labels = formula.answers(name, p)
+    operands = np.indices([p] * formula.arity(name)).reshape(-1, len(labels))
+    keep = (labels >= 0) & (operands.all(axis=0) | (not config.skip_zero))
+    return np.stack([*operands, labels], axis=1)[keep]
 
 
 def _parity(config: Config) -> np.ndarray:
@@ -94,18 +97,27 @@ def _parity(config: Config) -> np.ndarray:
     return np.stack([numbers, 0 * numbers, np.bitwise_count(numbers % 2**size) % 2], axis=1)
 
 
-def _add_noise(train: np.ndarray, config: Config, name: str) -> None:
-    """Give a share of the training examples the answers of others. Test answers stay true."""
-    if count := math.ceil(Fraction(str(config.label_noise)) * len(train)):
-        rng = np.random.default_rng(randomness.key(config.split_seed, "noise", name))
-        train[rng.permutation(len(train))[:count], 2] = rng.choice(train[:, 2], count)
+def _places(rows: np.ndarray, p: int) -> np.ndarray:
+    """Where each row's operands come among all that the modulus allows."""
+    return np.ravel_multi_index(tuple(rows[:, :-1].T), [p] * (rows.shape[1] - 1))
 
 
-def _split(examples: list[np.ndarray], seed: int, fraction: Fraction) -> list[list[np.ndarray]]:
-    orders = _shuffles(tuple(map(len, examples)), seed)
-    return [
-        np.split(rows[order], [math.floor(fraction * len(rows))]) for rows, order in zip(examples, orders, strict=True)
-    ]
+def _split(config: Config, table: Table | None = None) -> list[Parts]:
+    examples = [_examples(name, config, table) for name in config.operations]
+    parts = []
+    for rows, order in zip(examples, _shuffles(tuple(map(len, examples)), config.split_seed), strict=True):
+        rows = rows[order]
+        if table and table.splits:
+            assigned = np.array(table.splits)[order]
+            part = {name: rows[assigned == name] for name in splits.in_order(sorted(set(table.splits)))}
+        elif config.split:
+            trains = _may_train(config)[_places(rows, config.p)]
+            part = {"train": rows[trains], "test": rows[~trains]}
+        else:
+            count = splits.share(config, len(rows))
+            part = {"train": rows[:count], "test": rows[count:]}
+        parts.append(part | {"train": part["train"][: splits.kept(config, len(part["train"]))]})
+    return parts
 
 
 @functools.lru_cache(maxsize=8)
@@ -116,13 +128,12 @@ def _shuffles(sizes: tuple[int, ...], seed: int) -> list[np.ndarray]:
     return [np.array(order, dtype=np.int64) for order in orders]
 
 
-def _split_within(examples: list[np.ndarray], config: Config, fraction: Fraction) -> list[list[np.ndarray]]:
-    """Train only on pairs that the run at the larger modulus `within.p` trains on as well."""
+def _split_within(config: Config) -> list[Parts]:
+    """Train only on examples that the run at the larger modulus `within.p` trains on as well."""
     assert config.within
-    p = config.within.p
-    larger = _split([_examples(name, config, p) for name in config.operations], config.split_seed, fraction)
-    halves = []
-    for rows, (train, _) in zip(examples, larger, strict=True):
-        allowed = np.isin(rows[:, 0] * p + rows[:, 1], train[:, 0] * p + train[:, 1])
-        halves.append([rows[allowed], rows[~allowed]])
-    return halves
+    p, parts = config.within.p, []
+    for name, larger in zip(config.operations, _split(config.replace(p=p)), strict=True):
+        rows = _examples(name, config)
+        allowed = np.isin(_places(rows, p), _places(larger["train"], p))
+        parts.append({"train": rows[allowed], "test": rows[~allowed]})
+    return parts

@@ -25,6 +25,7 @@ class Example(NamedTuple):
     a: str
     b: str
     answer: str
+    split: str = ""
 
     @property
     def cells(self) -> tuple[str, str, str]:

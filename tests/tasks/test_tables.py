@@ -88,7 +88,11 @@ def test_files_as_people_save_them(text, tmp_path):
         ("a,b,answer\nr2,e,r2\nr²,e,r²\n", "line 2 has 'r2' and line 3 has 'r²'"),
         ("0,1,2\n1,2,0\n2,0,1\n", "three examples or a Cayley table"),
         ("a,b,c,answer\n0,0,0,0\n0,1,0,1\n", "line 1 names a column c"),
-        ("a,b,answer,split\n0,0,0,train\n0,1,1,test\n", "line 1 names a column split"),
+        ("a,b,answer,split\n0,0,0,train\n0,1,1,val\n", "no split named test, only train, val"),
+        ("a,b,answer,split\n0,0,0,train\n0,1,1,test\n1,1,1,\n", "line 4 lacks its split"),
+        ("a,b,answer,split\n0,0,0,train\n0,1,1,test\n1,1,1,trian\n", "line 4 .* Did you mean train"),
+        ("a,b,answer,split\n0,0,0,train\n0,1,1,test\n1,1,1,N/A\n", "line 4 has the split 'n/a'"),
+        ("a,b,answer,split\n0,0,0,train\n0,1,1,test\n0,0,0,test\n", "lines 2 and 4 put one example in train and test"),
         ("a,b,answer,set\n0,0,0,train\n0,1,1,test\n", "column set on line 1 holds a split"),
         ("a,b,split\n0,0,train\n0,1,test\n", "must name a, b and answer"),
         ("a,b,a,answer\n0,0,1,0\n0,1,1,1\n", "each once"),
@@ -165,6 +169,16 @@ def test_a_stored_table_comes_back_exactly_and_holds_no_formula(tmp_path_factory
         assert read_stored(path, escaped) == table
     for cell in itertools.chain(*csv.reader(io.StringIO(table.stored_text))):
         assert cell[0] not in "=+-@\t" or float(cell) < 0
+
+
+def test_a_split_column_counts_and_is_stored(tmp_path):
+    text = "a,b,answer,split\n0,0,0,train\n0,1,1,ood\n1,0,1,test\n1,1,0,train\n"
+    table = parse_table(text.upper())
+    assert table.text == text
+    assert table.describe() == "4 examples of 2 symbols, 2 in train, 1 in test, 1 in ood"
+    assert table.digest != parse_table(text.replace("ood", "test")).digest
+    (tmp_path / "table.csv").write_text(table.stored_text)
+    assert read_stored(tmp_path / "table.csv", True) == table
 
 
 def test_what_a_stored_table_looks_like(tmp_path):
