@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> int:
     import torch
 
     from grokking.measures.structure import discover_structures
-    from grokking.tasks.modular import build_task
+    from grokking.tasks.build import build_task
     from grokking.tasks.tables import with_table
 
     torch.set_num_threads(1)  # As in training, so that both find the same.

@@ -18,6 +18,8 @@ from grokking.errors import UserError
 WINDOW: Node = {"start": (StepNumber, 0), "end": (StepNumber | None, None), "every": (Count, 1)}
 # What a constructor is given, if it asks for it.
 SUPPLIED = {"model": ("p", "vocab", "classes", "length", "operand_position"), "task": ("seed",)}
+# These are given to a user's model only if it has no value of its own for them, as they may well name its options.
+_IF_UNSET = ("features", "per_position")
 _FOR_HYDRA = ("_partial_", "_convert_")  # Every component is built as if it had both.
 
 
@@ -77,7 +79,7 @@ def _parameters(target: str) -> Mapping[str, inspect.Parameter]:
 
 
 @functools.cache
-def _schema(target: str, group: str, nested: frozenset[str]) -> type[pydantic.BaseModel]:
+def _schema(target: str, group: str, nested: frozenset[str], unset: frozenset[str]) -> type[pydantic.BaseModel]:
     """The options in `nested` are objects that Hydra builds, so only their names are checked."""
     fields, extra = dict(framework_options(group)), "forbid"
     for name, parameter in _parameters(target).items():
@@ -85,6 +87,8 @@ def _schema(target: str, group: str, nested: frozenset[str]) -> type[pydantic.Ba
             extra = "allow"
         elif name in fields:
             raise UserError(f"{target} must not take `{name}`: every {group} already has that option.")
+        elif name in unset and (built_in.is_built_in(target) or parameter.default is parameter.empty):
+            continue
         elif name in nested:
             fields[name] = (Any, ...)
         elif parameter.kind is not parameter.VAR_POSITIONAL and name not in _supplied(target, group):
@@ -114,7 +118,11 @@ def complete(node: Node, group: str, path: str) -> Node:
         raise UserError(
             f"{path}.{name} is passed on from the top-level key. Set {'lr' if name == 'lr' else 'wd'} instead."
         )
-    schema = _schema(target, group, frozenset(key for key, value in options.items() if named_in(value)))
+    nested = frozenset(key for key, value in options.items() if named_in(value))
+    unset = frozenset(
+        key for key in _IF_UNSET if group == "model" and (key not in options or built_in.is_built_in(target))
+    )
+    schema = _schema(target, group, nested, unset)
     options = parse(schema, options, f"{path}.").model_dump(exclude_unset=foreign)
     if group in ("intervention", "curriculum") and options["end"] is not None and options["end"] < options["start"]:
         raise UserError(f"{path}.end={options['end']} comes before {path}.start={options['start']}.")
@@ -139,4 +147,4 @@ def build(node: Node, group: str, *arguments: Any, **facts: Any) -> Any:
         partial = instantiate({"_target_": node["_target_"], **nested}, _partial_=True, _convert_="all")
     except InstantiationException as error:
         raise UserError(f"{group}: {' '.join(str(error).split())}") from None
-    return partial(*arguments, **options | {name: value for name, value in facts.items() if name in asked})
+    return partial(*arguments, **{name: value for name, value in facts.items() if name in asked} | options)

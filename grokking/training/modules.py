@@ -21,7 +21,8 @@ from grokking.tasks.task import Task
 def build_model(config: Config, task: Task) -> nn.Module:
     """The model with the initial weights of the config's seed, drawn on the CPU, and alike in every precision."""
     facts = {"p": task.p, "vocab": task.vocab, "classes": task.classes, "length": task.tokens.shape[1]}
-    facts["operand_position"] = config.tokens.index("a")
+    facts |= {"features": task.features, "per_position": task.kind == "sequence"}
+    facts["operand_position"] = 0 if config.task else config.tokens.index("a")
     with randomness.seeded_with(config.seed):
         model = targets.build(config.model, "model", **facts)
     if not isinstance(model, nn.Module):

@@ -14,7 +14,7 @@ from grokking.backend.kernel import Tensors
 from grokking.config import Config, built_in
 from grokking.storage import events
 from grokking.storage.folder import Folder
-from grokking.tasks.modular import build_task
+from grokking.tasks.build import build_task
 from grokking.tasks.tables import Table
 from grokking.tasks.task import Task
 from grokking.training.modules import build_model, trainable

@@ -16,7 +16,7 @@ from grokking.storage import source_code
 from grokking.storage.events import Budget
 from grokking.storage.folder import Folder
 from grokking.storage.identity import HASH_LENGTH, digest, identity, run_name
-from grokking.tasks.modular import build_task
+from grokking.tasks.build import build_task
 from grokking.tasks.tables import with_table
 from grokking.tasks.task import Task
 from grokking.training import branching

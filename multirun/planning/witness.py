@@ -27,6 +27,7 @@ from grokking.multirun.planning.jobs import complete
 from grokking.storage import events
 from grokking.storage.folder import Folder
 from grokking.storage.provenance import FAILED, OWN_PROBE, Witness
+from grokking.tasks.splits import slices
 from grokking.tasks.tables import Table
 from grokking.tasks.task import Task
 from grokking.training import modules
@@ -121,17 +122,17 @@ _OPEN: Node = {option: default for option, (_, default) in targets.WINDOW.items(
 
 def _few_examples(run: Run) -> Task:
     task = run.task
-    train = min(task.train_size, EXAMPLES)
-    index = torch.cat([torch.arange(train), torch.arange(task.train_size, len(task.labels))[:EXAMPLES]])
+    parts = {name: torch.arange(part.start, part.stop)[:EXAMPLES] for name, part in task.splits.items()}
+    index = torch.cat(list(parts.values()))
     return dataclasses.replace(
         task,
         tokens=task.tokens[index],
         labels=task.labels[index],
+        splits=slices({name: len(part) for name, part in parts.items()}),
         operands=None if task.operands is None else task.operands[index],
         operation=task.operation[index],
-        train_size=train,
         capacity=len(index),
-        train_capacity=train,
+        train_capacity=len(parts["train"]),
     )
 
 
