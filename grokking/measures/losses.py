@@ -1,4 +1,4 @@
-"""Cross-entropy per example, in two forms that differ only in their rounding."""
+"""Losses for each example. Cross-entropy has two forms, which differ only in their rounding."""
 
 import torch
 import torch.nn.functional as F
@@ -21,4 +21,17 @@ def stable(logits: Float[Tensor, "B C"], labels: Int[Tensor, " B"]) -> Float[Ten
     return F.softplus(wrong - logits.where(right, 0).sum(dim=1), threshold=50)
 
 
-LOSSES = {"plain": plain, "stable": stable}
+def one_hot(labels: Int[Tensor, " B"], like: Float[Tensor, "B C"]) -> Float[Tensor, "B C"]:
+    """`F.one_hot` looks at its input, which no compiled or mapped function may do."""
+    return (labels[:, None] == torch.arange(like.shape[1], device=like.device)).to(like.dtype)
+
+
+def squared_error(outputs: Float[Tensor, "B D"], targets: Float[Tensor, "B D"]) -> Float[Tensor, " B"]:
+    """The mean over the outputs, as in `F.mse_loss`."""
+    return (outputs - targets).square().mean(dim=1)
+
+
+def hinge(logits: Float[Tensor, "B C"], labels: Int[Tensor, " B"]) -> Float[Tensor, " B"]:
+    """Σ max(0, 1 − z_right + z_i) over the wrong classes, divided by C, as in `F.multi_margin_loss`."""
+    right = one_hot(labels, logits)
+    return ((1 - (logits * right).sum(dim=1, keepdim=True) + logits).relu() * (1 - right)).mean(dim=1)
