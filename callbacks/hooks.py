@@ -13,24 +13,36 @@ from grokking.callbacks.probe import Probe, RowProbe
 from grokking.config import Config, targets
 from grokking.errors import UserError
 from grokking.piece import STEP_HOOKS, Hooks, Optimizer
+from grokking.training.schedules import Jump, Schedule
 
 # For each base class, the hooks of which a subclass must have one, and then its other hooks.
 _HOOKS: dict[type, tuple[tuple[str, ...], tuple[str, ...]]] = {
     Intervention: (("initial", *STEP_HOOKS, "between"), ("check", "prepare", "report", "needs", "due")),
     Probe: (("measure", "measure_row", "watch", "record", "finish", "observe"), ("check", "hindsight", "reopen")),
+    Schedule: (("share",), ()),
     Optimizer: (("update",), ("check", "prepare")),
 }
-_BASES = {"probe": Probe, "intervention": Intervention, "curriculum": Intervention, "optimizer": Optimizer}
+_BASES = {
+    "probe": Probe,
+    "intervention": Intervention,
+    "curriculum": Intervention,
+    "optimizer": Optimizer,
+    "schedule": Schedule,
+}
 
 
 def check_classes(config: Config) -> None:
-    for group, _, node in config.nodes():
+    for group, path, node in config.nodes():
         if group in _BASES and not (group == "optimizer" and targets.is_torch_optimizer(node["_target_"])):
             found, base = targets.locate(node["_target_"]), _BASES[group]
             if not (isinstance(found, type) and issubclass(found, base)):
                 also = ", or of torch.optim.Optimizer" * (group == "optimizer")
                 raise UserError(f"{node['_target_']} must be a subclass of {base.__module__}.{base.__name__}{also}.")
-            check_hooks(found, base)
+            check_hooks(found, base)  # type: ignore[arg-type]
+            if found is Jump and 0 < config.steps <= node["steps"]:
+                raise UserError(
+                    f"{path} would never act: its steps={node['steps']} is not under the run's {config.steps}."
+                )
 
 
 @functools.cache

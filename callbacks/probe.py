@@ -11,10 +11,17 @@ from grokking.backend.kernel import Tensors
 from grokking.backend.precision import float64
 from grokking.callbacks.observer import Observer
 from grokking.config import Config, Node, targets
+from grokking.errors import UserError
 from grokking.rows import Rows
 from grokking.storage.folder import Folder
 from grokking.training.population import Population
 from grokking.training.run import Run
+
+DEFAULT_PROBES = ("trajectory", "defect", "fourier")
+
+
+class NoMeaningError(UserError):
+    """A probe has no meaning for this task or model. It then measures nothing."""
 
 
 class Probe(Observer):
@@ -93,3 +100,16 @@ def build_probe(name: str, node: Node) -> Probe:
 
 def build_probes(config: Config) -> list[Probe]:
     return [build_probe(name, node) for name, node in config.probe.items()]
+
+
+def check_probes(probes: list[Probe], run: Run) -> list[str]:
+    """A probe that does not apply is refused, unless it is there by default. Returns a line for each of those."""
+    by_default, left_out = set(DEFAULT_PROBES) <= {probe.name for probe in probes}, []
+    for probe in probes:
+        try:
+            probe.check(run)
+        except NoMeaningError as error:
+            if not (by_default and probe.name in DEFAULT_PROBES):
+                raise
+            left_out.append(f"The default probe {probe.name} is left out: {error}")
+    return left_out

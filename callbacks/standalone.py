@@ -6,7 +6,7 @@ Measuring touches neither the module, its optimiser, its data loader nor the ran
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
@@ -14,12 +14,14 @@ from typing import Any
 
 import lightning as L
 import torch
+from lightning.pytorch.utilities import rank_zero_info
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import nn
 
 from grokking.backend.kernel import Tensors
 from grokking.backend.precision import tensor_cores
 from grokking.callbacks.observer import Observer
+from grokking.callbacks.probe import DEFAULT_PROBES, check_probes
 from grokking.callbacks.probes.defect import Defect
 from grokking.callbacks.runtime.adapter import Adapter
 from grokking.callbacks.runtime.attached import AttachedRun, Loss, ModuleEvaluator, follow, twin_of
@@ -33,6 +35,7 @@ from grokking.config.values import MAX_STEPS
 from grokking.errors import UserError
 from grokking.measures import pca
 from grokking.measures.trajectory import grams_until
+from grokking.piece import LOSS_HOOKS
 from grokking.rows import Rows
 from grokking.storage.folder import Folder, find_folders
 from grokking.storage.identity import digest
@@ -148,7 +151,7 @@ class Attach(_Attachment):
     def __init__(
         self,
         out: Place,
-        probe: Choices | None = ("trajectory", "defect", "fourier"),
+        probe: Choices | None = DEFAULT_PROBES,
         intervention: Choices | None = (),
         eval_every: int = 100,
         *,
@@ -164,9 +167,9 @@ class Attach(_Attachment):
         self.folder, self.test, self.baseline, self.own_loss = Folder(Path(out).expanduser()), test, baseline, loss
         self.setting, self.stored = setting, dict[str, Any]()
         for _, piece in self.interventions.values():
-            if piece.defines("examples", "logits"):
+            if piece.defines(*LOSS_HOOKS):
                 raise UserError(f"{piece.name} changes the loss itself, which here is your training_step's to do.")
-        if iter(test or ()) is test:
+        if isinstance(test, Iterator):
             raise UserError("test= is read at every record, so it must be a loader or a list, not an iterator.")
 
     @property
@@ -185,8 +188,10 @@ class Attach(_Attachment):
             raise UserError(f"{folder.path} holds the run of another training. Choose a new folder.")
         run.config = run.config.replace(data_digest=digest(self.setting or begun))
         self._find_baseline(run)
-        for part in (*run.interventions, *probes):
-            part.check(run)
+        for piece in run.interventions:
+            piece.check(run)
+        for line in check_probes(probes, run):
+            rank_zero_info(line)
         run.start()
         first_steps = self.stored.get("first_steps") or run.first_steps(at)
         if self.stored:
@@ -293,7 +298,7 @@ class TrajectoryLogger(_Stateful):
         )
 
     def evaluator_for(self, module: L.LightningModule, p: int) -> Evaluator:
-        return Evaluator(Network(module, p))
+        return Evaluator(Network(module, p), None)
 
     def begin(self, run: AttachedRun) -> Sequence[Observer]:
         if not run.step and (self.memory or self.folder.has("trajectory")):

@@ -5,19 +5,24 @@ defaults:
   - model: encoder
   - optimizer: adamw
   - setup: geometry
+  - task: null
   - probe: [trajectory, defect, fourier]
   - intervention: []
   - curriculum: []
+  - schedule: []
   - analysis: []
   - callbacks: []
   - trainer: default
   - logger: [wandb]
   - experiment: null
 
+task: null
 op: add
 table: null
 p: 97
 train_frac: 0.5
+train_size: null
+split: null
 skip_zero: false
 tokens: [a, b]
 parity: null
@@ -34,19 +39,24 @@ wd: 1.0
 lam: null
 clip: null
 warmup: 0
+groups: []
 loss: plain
+label_smoothing: 0
+tolerance: null
 
 steps: 200_000
 eval_every: 100
 probe_every: ${eval_every}
 grok_acc: 0.98
 onset_floor: 20
+thresholds: {t_mem: 0.95, t90: 0.90, t95: 0.95}
 early_stop: true
 tail: 1000
 
 probe: {}
 intervention: {}
 curriculum: {}
+schedule: {}
 analysis: {}
 callbacks: {}
 trainer: {}

@@ -28,11 +28,10 @@ def main(arguments: list[str]) -> int:
     import torch
 
     from grokking.measures.structure import discover_structures
-    from grokking.tasks.build import build_task
-    from grokking.tasks.tables import with_table
+    from grokking.tasks.build import build_task, with_data
 
     torch.set_num_threads(1)  # As in training, so that both find the same.
-    for config, table in map(with_table, configs):
+    for config, table in map(with_data, configs):
         task, keep = build_task(config, table), config.intervention["discover"]["characters"]
         for name, structure in zip(task.operations, discover_structures(task, keep, config.seed), strict=True):
             title = f"op={name} p={task.p} train_frac={config.train_frac:g} seed={config.seed}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 from torch import Tensor
 
 from grokking.backend.kernel import Tensors
@@ -17,7 +17,8 @@ from grokking.training.network import Network
 from grokking.training.run import Run
 
 Vector = Float[Tensor, " P"]
-STEP_HOOKS = ("examples", "logits", "penalty", "gradient", "update", "weights")
+LOSS_HOOKS = ("examples", "logits", "batch_penalty")
+STEP_HOOKS = (*LOSS_HOOKS, "penalty", "gradient", "update", "weights")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Step:
 
     t: Tensor  # The step being taken, counted from 1.
     params: Vector  # The weights before it.
-    lr: Tensor  # After warm-up.
+    lr: Tensor  # After warm-up and schedules. With `groups`, an optimiser gets this and wd for each weight.
     wd: Tensor
     network: Network
 
@@ -40,8 +41,8 @@ class Step:
 @dataclass(frozen=True)
 class Batch:
     index: Int[Tensor, " B"]  # Into the task's examples.
-    tokens: Int[Tensor, "B L"]
-    labels: Int[Tensor, " B"]
+    tokens: Shaped[Tensor, "B ..."]  # The inputs, whether tokens or real features.
+    labels: Shaped[Tensor, "B ..."]
 
 
 class Window(NamedTuple):
@@ -125,6 +126,10 @@ class Hooks(Piece):
     def logits(self, logits: Float[Tensor, "B C"], step: Step) -> Float[Tensor, "B C"]:
         """What the training loss is taken of."""
         return logits
+
+    def batch_penalty(self, activations: Tensors, batch: Batch, step: Step) -> Tensor:
+        """An addition to the loss, as a scalar or for each example. `activations` has each submodule's output."""
+        return step.params.new_zeros(())
 
     def penalty(self, params: Vector, step: Step) -> Float[Tensor, ""]:
         """An addition to the loss."""

@@ -32,7 +32,7 @@ class Rows:
         return self.network.layout.named(self.params)
 
     def stack(self, key: str) -> Tensor:
-        return stack(self.runs, key).to(self.params.device, copy=True)
+        return stack(self.runs, key, self.params.device).clone()
 
     def batches(self, purpose: str, count: int, size: int = PROBE_BATCH) -> list[defect.Minibatch]:
         """Batches of training examples, from a stream that belongs to this purpose and step alone."""

@@ -6,6 +6,7 @@ from grokking.errors import UserError
 from grokking.measures.subspaces import Subspace
 from grokking.training.run import Run
 
+_KEPT = ("lr", "wd", "clip", "optimizer")  # What a baseline's schedules may be of.
 _TRAJECTORY = {"_target_": "grokking.callbacks.probes.trajectory.TrajectoryProbe", "snapshots": 64, "until": None}
 
 
@@ -17,7 +18,10 @@ def baseline_config(config: Config, seed: int | None = None, until: int | None =
     if until is not None:
         config, trajectory = config.replace(steps=until), trajectory | {"until": until}
     probes = config.probe | {"trajectory": trajectory}
-    return config.replace(intervention={}, lam=None, analysis={}, early_stop=True, branch=None, probe=probes)
+    schedules = {name: node for name, node in config.schedule.items() if node.get("of", "lr").split(".")[0] in _KEPT}
+    return config.replace(
+        schedule=schedules, intervention={}, lam=None, analysis={}, early_stop=True, branch=None, probe=probes
+    )
 
 
 def matrix_spans(run: Run) -> list[slice]:

@@ -67,7 +67,7 @@ class SmallP(Intervention):
         self.p, self.steps = p, steps
 
     def needs(self, config: Config) -> Config:
-        if config.table or fixed_size(config.operations[0]):
+        if config.table or config.task or fixed_size(config.operations[0]):
             raise UserError("curriculum=small_p needs a formula to evaluate at the smaller modulus.")
         if self.p >= config.p:
             raise UserError(f"{self.name}.p={self.p} must be smaller than p={config.p}.")

@@ -6,24 +6,31 @@ import torch
 from torch import Tensor
 
 from grokking.backend.kernel import Tensors
-from grokking.callbacks.probe import Probe
+from grokking.callbacks.probe import NoMeaningError, Probe
 from grokking.config import Count
 from grokking.measures import fourier
 from grokking.rows import Rows
 from grokking.training.run import Run
 
 
-class FourierEnergy(Probe):
-    """The embeddings' energy in their top modes: in the natural basis and, for a prime p, the dlog basis.
+def _without_meaning(run: Run) -> str | None:
+    if run.network.embedding is None or run.network.p < 2:
+        return "the model has no table of them"
+    return "this task's tokens have no cyclic order" if run.config.task and run.task.kind == "sequence" else None
 
-    A model without a table of embeddings gets no columns.
-    """
+
+class FourierEnergy(Probe):
+    """The embeddings' energy in their top modes: in the natural basis and, for a prime p, the dlog basis."""
 
     def __init__(self, modes: Count) -> None:
         self.modes = modes
 
+    def check(self, run: Run) -> None:
+        if reason := _without_meaning(run):
+            raise NoMeaningError(f"Fourier energy needs embeddings of residues, and {reason}.")
+
     def measure(self, rows: Rows) -> Tensors:
-        if rows.network.embedding is None:
+        if _without_meaning(rows.runs[0]):
             return {}
         return self._energies("fourier_energy", rows.network.embeddings(rows.params))
 

@@ -11,6 +11,7 @@ from grokking.config import Count
 from grokking.errors import UserError
 from grokking.measures import fourier, progress
 from grokking.rows import Rows
+from grokking.tasks.task import IGNORED
 from grokking.training.run import Run
 
 
@@ -71,10 +72,15 @@ class Progress(RowProbe):
 class Collapse(RowProbe):
     """The share of training examples in softmax collapse, in float32."""
 
+    def check(self, run: Run) -> None:
+        if run.task.kind == "real":
+            raise UserError(f"probe={self.name} needs classes, and this task's targets are real numbers.")
+
     def measure_row(self, row: Rows) -> Tensors:
         task = row.runs[0].task
         logits = row.network.logits(row.params[0], task.tokens[: task.train_size].to(row.params.device))
-        return {"softmax_collapse": progress.softmax_collapse(logits)}
+        counted = logits[task.labels[: task.train_size] != IGNORED]
+        return {"softmax_collapse": progress.softmax_collapse(counted)}
 
 
 class Norms(Probe):

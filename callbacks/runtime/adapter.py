@@ -1,7 +1,8 @@
 """Shows an ordinary module to probes and interventions as one row. The plain step and `Attach` both use it."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import lightning as L
@@ -17,6 +18,7 @@ from grokking.errors import UserError
 from grokking.piece import Step
 from grokking.training import modules
 from grokking.training.chain import Chain, assign, next_step, rehearse
+from grokking.training.plain import PlainModule, has_modes
 from grokking.training.population import Population
 
 _AROUND_THE_OPTIMISER = ("penalty", "gradient", "update", "weights")
@@ -35,6 +37,8 @@ class Adapter(L.Callback):
         self.layout, self.wide = self.run.network.layout, float64(self.run.config.precision == "fp64")
         self.pieces = [piece for piece in self.run.interventions if piece.defines(*_AROUND_THE_OPTIMISER)]
         self.handles: list[Any] = []
+        self.optimizers: Sequence[Any] = []
+        self.training_weights: Tensors = {}
         self.acting: tuple[Chain, Step] | None = None
         self.step_loss: Tensor | None = None
         self.pause_at = self.counted = self.depth = 0
@@ -46,7 +50,8 @@ class Adapter(L.Callback):
 
     def on_train_batch_start(self, *_: Any) -> None:
         if self.population.step + 1 == self.pause_at:
-            self.read_weights()
+            with self.as_evaluated():
+                self.read_weights()
             self.population.before_last_step()
 
     def on_before_optimizer_step(self, trainer: Any, module: Any, optimizer: Optimizer) -> None:
@@ -56,6 +61,8 @@ class Adapter(L.Callback):
 
     def on_train_batch_end(self, trainer: L.Trainer, module: L.LightningModule, outputs: Any, *_: Any) -> None:
         loss = outputs.get("loss") if isinstance(outputs, dict) else outputs
+        if isinstance(module, PlainModule):  # Without what a batch penalty has added.
+            loss = outputs["task_loss"] / trainer.accumulate_grad_batches
         if isinstance(loss, Tensor) and loss.numel() == 1:  # Lightning has divided it by the batches in a step.
             self.step_loss = loss.detach().reshape(()) + (0 if self.step_loss is None else self.step_loss)
         if trainer.global_step != self.counted:
@@ -72,6 +79,7 @@ class Adapter(L.Callback):
             self.pause(stepped=False)
 
     def connect(self, optimizers: Sequence[Optimizer]) -> None:
+        self.optimizers = optimizers
         if self.pieces and len(optimizers) != 1:
             raise UserError(f"{self.pieces[0].name} needs one optimiser, and the module has {len(optimizers)}.")
         if self.pieces:
@@ -100,10 +108,30 @@ class Adapter(L.Callback):
             for piece in due:
                 pause(piece, self.run, population)
             self.write_weights()
-        self.show()
+        with self.as_evaluated():
+            self.show()
         for module, mode in zip(self.model.modules(), modes, strict=True):
             module.training = mode
         self.pause_at = population.step + population.steps_until_pause() if population.live else -1
+
+    @contextlib.contextmanager
+    def as_evaluated(self) -> Iterator[None]:
+        """A schedule-free optimiser is evaluated at other weights than it trains at. They come back to the last bit."""
+        switching = [
+            each for each in self.optimizers if has_modes(each) and each.param_groups[0].get("train_mode", True)
+        ]
+        self.training_weights = (
+            {name: w.clone() for name, w in modules.trainable(self.model).items()} if switching else {}
+        )
+        for optimizer in switching:
+            optimizer.eval()
+            self.read_weights()
+        try:
+            yield
+        finally:
+            for optimizer in switching:
+                optimizer.train()
+                modules.load(self.model, self.training_weights)
 
     def show(self) -> None:
         for observer in self.observers:
@@ -117,14 +145,20 @@ class Adapter(L.Callback):
     def write_weights(self) -> None:
         modules.load(self.model, self.layout.named(self.run.params))
 
+    def with_rates(self, step: Step, optimizer: Optimizer) -> Step:
+        """The rate and the decay that hooks see are those of the first group of parameters."""
+        lr, wd = (
+            step.params.new_tensor(float(optimizer.param_groups[0].get(key) or 0)) for key in ("lr", "weight_decay")
+        )
+        return dataclasses.replace(step, lr=lr, wd=wd)
+
     def _begin_step(self, optimizer: Optimizer) -> None:
         if changed := modules.trainable(self.model).keys() ^ self.layout.blocks.keys():
             raise UserError(f"{min(changed)} has been frozen or thawed since training began. Use intervention=freeze.")
         self.read_weights()
-        group, params = optimizer.param_groups[0], self.run.params
-        lr, wd = (params.new_tensor(float(group.get(key) or 0)) for key in ("lr", "weight_decay"))
-        step = dataclasses.replace(next_step(self.run.state, self.run.network), lr=lr, wd=wd)
-        self.acting = (chain := Chain(self.pieces, self.run.state)), step
+        now = self.run.now
+        step = self.with_rates(next_step(now, self.run.network), optimizer)
+        self.acting = (chain := Chain(self.pieces, now)), step
         if chain.defines("penalty"):
             self._change_gradient(lambda gradient: chain.with_penalties(gradient, step))
 

@@ -73,7 +73,7 @@ class ModuleEvaluator(Evaluator):
     ) -> None:
         if loss is None and not module.automatic_optimization:
             raise UserError("With manual optimisation, pass a function loss(module, batch).")
-        super().__init__(network, functional=False)
+        super().__init__(network, None, functional=False)
         self.module, self.examples, self.test, self.training = module, examples, test, training
         self.loss_of, self.scores = loss or _training_loss, True
         self.held: list[Any] = []
@@ -165,7 +165,7 @@ class AttachedRun(Trainee):
     def __init__(self, config: Config, network: Network, interventions: list[Hooks], evaluator: Evaluator) -> None:
         self._begin(config, network)
         self.evaluator, self.buffers_change = evaluator, True
-        vars(self).update(optimizer=None, interventions=interventions)
+        vars(self).update(optimizer=None, schedules=[], interventions=interventions)
 
     @cached_property
     def task(self) -> Task:  # type: ignore[override]

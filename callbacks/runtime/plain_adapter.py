@@ -9,6 +9,7 @@ from lightning.pytorch.loggers import Logger
 
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.runtime.adapter import Adapter
+from grokking.piece import Step
 from grokking.training.plain import PlainModule
 from grokking.training.population import Population
 
@@ -44,6 +45,10 @@ class PlainAdapter(Adapter):
 
     def __init__(self, module: PlainModule, observers: Sequence[Observer]) -> None:
         super().__init__(module.population, module.model, observers)
+        self.run.collect = lambda: module.state(self.training_weights)
+
+    def with_rates(self, step: Step, optimizer: torch.optim.Optimizer) -> Step:
+        return step if self.run.config.groups else super().with_rates(step, optimizer)
 
     def at_pause(self) -> None:
         if self.population.step % self.population.eval_every:

@@ -25,7 +25,14 @@ class TrajectoryPca(Analysis):
     def __call__(self, stored: StoredRun) -> Tables:
         data, config = stored.tensors("pca"), stored.config
         sizes = {key.removeprefix("size/"): int(size) for key, size in data.items() if key.startswith("size/")}
-        shrink, momentum = 1 - config.lr * config.wd, config.optimizer.get("beta1", 0.0)
+        shrink, momentum = (
+            1 - config.lr * config.wd,
+            config.optimizer.get("beta1", config.optimizer.get("betas", [0.0])[0]),
+        )
+        if (
+            config.schedule or config.groups
+        ):  # The decay differs between steps or weights, which its null cannot follow.
+            shrink = np.nan
         fixed = {f"first {end}": end for end in self.windows if end <= stored.summary["steps"]}
         rows, growing = [], []
         for window, until in ({"run": int(data["until"])} | fixed).items():
@@ -39,8 +46,12 @@ class TrajectoryPca(Analysis):
                 shares = 100 * pca.shares(gram)
                 row = {"window": window, "until": steps[-1], "snapshots": len(steps), "matrix": matrix}
                 row |= {f"pc{k + 1}": shares[k] if k < len(shares) else 0 for k in range(5)}
-                row["pc1_without_decay"] = 100 * pca.shares(pca.without_decay(gram, steps, shrink))[0]
-                for null, kept, beta in ("walk", 1.0, 0.0), ("decay", shrink, momentum):
+                row |= dict.fromkeys(["pc1_without_decay", "null_walk", "z_walk", "null_decay", "z_decay"], np.nan)
+                nulls = [("walk", 1.0, 0.0)]
+                if not np.isnan(shrink):
+                    row["pc1_without_decay"] = 100 * pca.shares(pca.without_decay(gram, steps, shrink))[0]
+                    nulls.append(("decay", shrink, momentum))
+                for null, kept, beta in nulls:
                     walks = 100 * pca.null_pc1(gram, steps, size, rng, kept, beta, self.walks)
                     row |= {
                         f"null_{null}": walks.mean(),

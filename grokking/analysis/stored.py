@@ -13,8 +13,12 @@ from grokking.config import Config, built_in, targets
 from grokking.config.schema import ATTACHED
 from grokking.errors import DamagedError, UserError
 from grokking.rows import Rows
+from grokking.storage import data
 from grokking.storage.folder import Folder
+from grokking.tasks import own
+from grokking.tasks.build import build_task
 from grokking.tasks.tables import Table, read_stored
+from grokking.tasks.task import Task, without_trained
 from grokking.training import checkpoint, modules
 from grokking.training.evaluator import Evaluator
 from grokking.training.run import Run
@@ -40,27 +44,48 @@ class StoredRun:
         )
 
     @cached_property
+    def task(self) -> Task:
+        config = self.config
+        if examples := data.find(self.folder.path, self.summary.get("examples")):
+            task = own.divide(examples, config)
+        else:
+            config = config.replace(task=config.task and built_in.relocated(config.task))
+            self._require_trust("task", config.task)
+            task = build_task(config, self._table() if config.table else None)
+        trained = (
+            self.folder.read("checkpoint").get("trained/before")
+            if config.branch and self.summary["format"] > 1
+            else None
+        )
+        return task if trained is None else without_trained(task, trained)
+
+    @cached_property
     def run(self) -> Run:
         return self._build()
 
     def _build(self) -> Run:
-        if self.config.setup == ATTACHED:
-            raise NotApplicableError("it was trained in your own Trainer, so its model and data cannot be built again")
-        for target in targets.named_in(self.config.model):
-            ours = target in built_in.targets().values() and target.startswith("grokking.models.")
-            if not (ours or target in self.trusted or re.fullmatch(r"torch\.nn\.[A-Z]\w+", target)):
-                raise UserError(
-                    f"{self.folder.path} names the model {target}. To import it, pass it as trust (--trust)."
-                )
-        run = Run(self.config, self._table() if self.config.table else None)
+        self._require_trust("model", self.config.model)
+        run = Run(self.config, task=self.task)
         if run.network.foreign and self.folder.has("checkpoint"):
             checkpoint.restore_beside(run, *self.folder.read_with_notes("checkpoint"))
         return run
 
+    def _require_trust(self, kind: str, node: object) -> None:
+        """Nothing that a folder names is imported, unless it is ours, a layer of PyTorch's, or trusted."""
+        if self.config.setup == ATTACHED:
+            raise NotApplicableError("it was trained in your own Trainer, so its model and data cannot be built again")
+        for target in targets.named_in(node):
+            ours = target in built_in.targets().values() and target.startswith(f"grokking.{kind}s.")
+            if not (ours or target in self.trusted or re.fullmatch(r"torch\.nn\.[A-Z]\w+", target)):
+                raise UserError(
+                    f"{self.folder.path} names the {kind} {target}. To import it, pass it as trust (--trust)."
+                )
+
     @cached_property
     def evaluator(self) -> Evaluator:
         way = self.summary["arithmetic"]
-        return Evaluator(self.run.network, way["compiled"] and can_compile(self.device), way["fused"])
+        self._require_trust("loss", self.config.loss)
+        return Evaluator(self.run.network, self.run.loss, way["compiled"] and can_compile(self.device), way["fused"])
 
     @cached_property
     def snapshots(self) -> dict[int, Tensor]:

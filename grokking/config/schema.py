@@ -4,13 +4,14 @@ import enum
 import functools
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from grokking.config.values import (
     MAX_P,
     AnyCase,
     BatchSize,
     Count,
+    Decay,
     Keys,
     Node,
     NonNegative,
@@ -23,8 +24,8 @@ from grokking.config.values import (
 )
 
 # Groups whose members are listed by name, each with its own options.
-NAMED_GROUPS = ("probe", "intervention", "curriculum", "analysis", "callbacks")
-GROUPS = ("setup", "model", "optimizer", "experiment", "logger", "trainer", *NAMED_GROUPS)
+NAMED_GROUPS = ("probe", "intervention", "curriculum", "schedule", "analysis", "callbacks")
+GROUPS = ("setup", "task", "model", "optimizer", "experiment", "logger", "trainer", *NAMED_GROUPS)
 ATTACHED = "attached"  # The `setup` of a run in a Trainer of the user's own.
 
 
@@ -41,6 +42,8 @@ class Role(enum.Flag):
 
 _ROW, _SHAPE = Role.IDENTITY, Role.IDENTITY | Role.SHAPE
 _INHERITED, _DERIVED = Role.INHERITED, Role.DERIVED
+LOSSES = ("plain", "stable", "mse", "hinge")
+Accuracy = Annotated[Real, Field(gt=0, le=1)]
 Modulus = Annotated[Whole, Field(ge=2, le=MAX_P)]
 
 
@@ -59,6 +62,28 @@ class Parity(Keys):
     examples: Annotated[Whole, Field(ge=2, le=10**6)]
 
 
+class Group(Keys):
+    """The parameters whose names match a shell-style pattern. A scale that is not given stays as it was."""
+
+    match: str
+    lr_scale: NonNegative | None = None
+    wd_scale: NonNegative | None = None
+
+
+class Thresholds(Keys):
+    """The accuracies at which the events of these names fall."""
+
+    t_mem: Accuracy = 0.95
+    t90: Accuracy = 0.90
+    t95: Accuracy = 0.95
+
+
+def _loss(value: object) -> object:
+    if value not in LOSSES and not (isinstance(value, dict) and "_target_" in value):
+        raise ValueError(f"should be one of {', '.join(LOSSES)}, or have a _target_")
+    return value
+
+
 class Config(Keys):
     """One job. The defaults that users get are in `conf/config.yaml`.
 
@@ -70,19 +95,19 @@ class Config(Keys):
     model_config = ConfigDict(extra="allow", frozen=True)
 
     setup: Annotated[str, _ROW]
-    task: Annotated[Node | None, _SHAPE | _INHERITED] = None
+    task: Annotated[Node | None, _SHAPE] = None
     op: Annotated[Any, _ROW | _INHERITED]
     table: str | None = None
-    data_digest: Annotated[str | None, _ROW | _INHERITED | _DERIVED] = None
+    data_digest: Annotated[str | None, _ROW | _DERIVED] = None
     p: Annotated[Modulus, _SHAPE | _INHERITED]
-    train_frac: Annotated[Real, Field(gt=0, lt=1), _SHAPE | _INHERITED]
+    train_frac: Annotated[Real, Field(gt=0, lt=1), _SHAPE]
     train_size: Annotated[Count | None, _SHAPE] = None
     split: Annotated[str | None, _SHAPE] = None
-    skip_zero: Annotated[bool | None, _ROW | _INHERITED] = False
+    skip_zero: Annotated[bool | None, _ROW] = False
     tokens: Annotated[list[Literal["a", "b", "op", "equals", "eos"]], _SHAPE | _INHERITED]
     within: Annotated[Within | None, _ROW | _INHERITED | _DERIVED] = None
     parity: Annotated[Parity | None, _SHAPE | _INHERITED] = None
-    label_noise: Annotated[Proportion, _ROW | _INHERITED] = 0.0
+    label_noise: Annotated[Proportion, _ROW] = 0.0
     seed: Annotated[Seed, _ROW]
     data_seed: Annotated[Seed | None, _ROW] = None
     init_scale: Annotated[Positive, _ROW] = 1.0
@@ -96,7 +121,10 @@ class Config(Keys):
     lam: NonNegative | None = None  # It counts through the penalties, which copy it.
     clip: Annotated[Positive | None, _ROW] = None
     warmup: Annotated[StepNumber, _ROW] = 0
-    loss: Annotated[Literal["plain", "stable"], AnyCase, _SHAPE] = "plain"
+    groups: Annotated[list[Group], _ROW] = Field(default=[])
+    loss: Annotated[Any, AnyCase, AfterValidator(_loss), _SHAPE] = "plain"
+    label_smoothing: Annotated[Decay, _SHAPE] = 0.0
+    tolerance: Annotated[NonNegative | None, _SHAPE] = None
     precision: Annotated[Literal["fp32", "tf32", "bf16", "fp64"], AnyCase, _SHAPE] = "fp32"
 
     steps: Annotated[StepNumber, Role.BUDGET]
@@ -104,14 +132,16 @@ class Config(Keys):
     tail: Annotated[StepNumber, Role.BUDGET]
     eval_every: Annotated[Count, _SHAPE]
     probe_every: Count  # It counts through the probes, which copy it.
-    grok_acc: Annotated[Real, Field(gt=0, le=1), _ROW]
+    grok_acc: Annotated[Accuracy, _ROW]
     onset_floor: Annotated[NonNegative, _ROW]
+    thresholds: Annotated[Thresholds, _ROW] = Thresholds()
 
     model: Annotated[Node, _SHAPE | _INHERITED]
     optimizer: Annotated[Node, _SHAPE]
     probe: Annotated[dict[str, Node], _SHAPE] = Field(default={})
     intervention: Annotated[dict[str, Node], _SHAPE] = Field(default={})
     curriculum: Annotated[dict[str, Node], _SHAPE] = Field(default={})
+    schedule: Annotated[dict[str, Node], _SHAPE] = Field(default={})
     analysis: dict[str, Node] = Field(default={})
     callbacks: Annotated[dict[str, Node], _SHAPE] = Field(default={})
     trainer: Annotated[Node, _SHAPE] = Field(default={})
@@ -142,7 +172,8 @@ class Config(Keys):
     def nodes(self) -> list[tuple[str, str, Node]]:
         """The group, the path and the options of everything that this config builds."""
         named = [(g, f"{g}.{name}", node) for g in NAMED_GROUPS for name, node in getattr(self, g).items()]
-        return [("model", "model", self.model), ("optimizer", "optimizer", self.optimizer), *named]
+        single = {key: getattr(self, key) for key in ("model", "optimizer", "task", "loss")}
+        return [*((key, key, node) for key, node in single.items() if isinstance(node, dict)), *named]
 
 
 @functools.cache

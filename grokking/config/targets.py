@@ -44,6 +44,10 @@ def named_in(value: object) -> list[str]:
     return [target for item in value for target in named_in(item)] if isinstance(value, list | tuple) else []
 
 
+def takes(target: str, option: str) -> bool:
+    return option in _parameters(target)
+
+
 def is_torch_optimizer(target: str) -> bool:
     import torch  # Whoever defines one has imported it already.
 
@@ -67,6 +71,8 @@ def _supplied(target: str, group: str) -> tuple[str, ...]:
     """The arguments that the framework passes, and that are therefore no options."""
     if group == "optimizer" and is_torch_optimizer(target):
         return next(iter(_parameters(target))), "lr", "weight_decay"
+    if group == "loss" and not inspect.isclass(locate(target)):
+        return tuple(_parameters(target))[:2]
     return SUPPLIED.get(group, ())
 
 
@@ -109,11 +115,16 @@ def complete(node: Node, group: str, path: str) -> Node:
     There a new release may add an option, which must not make new runs of old ones.
     """
     options = {key: value for key, value in node.items() if key not in _FOR_HYDRA}
+    unbuilt = {} if options.pop("_recursive_", True) else {"_recursive_": False}
     if not isinstance(target := options.pop("_target_", None), str):
         raise UserError(f"{path} has no _target_. Is it selected, as in {path.replace('.', '=')}?")
     for inner in named_in(options):
         locate(inner)
-    foreign = group == "callbacks" or (group == "optimizer" and is_torch_optimizer(target))
+    foreign = (
+        group == "callbacks"
+        or (group == "loss" and target.startswith("torch"))
+        or (group == "optimizer" and is_torch_optimizer(target))
+    )
     for name in {"lr", "weight_decay"} & options.keys() if foreign and group == "optimizer" else ():
         raise UserError(
             f"{path}.{name} is passed on from the top-level key. Set {'lr' if name == 'lr' else 'wd'} instead."
@@ -126,7 +137,7 @@ def complete(node: Node, group: str, path: str) -> Node:
     options = parse(schema, options, f"{path}.").model_dump(exclude_unset=foreign)
     if group in ("intervention", "curriculum") and options["end"] is not None and options["end"] < options["start"]:
         raise UserError(f"{path}.end={options['end']} comes before {path}.start={options['start']}.")
-    return {"_target_": target, **options}
+    return {"_target_": target, **options, **unbuilt}
 
 
 def essence(node: Node, group: str) -> Node:
@@ -138,13 +149,19 @@ def essence(node: Node, group: str) -> Node:
 
 def build(node: Node, group: str, *arguments: Any, **facts: Any) -> Any:
     """Instantiate a completed node, with those of the `facts` that its target asks for."""
-    skipped = {"_target_", *framework_options(group)}
     asked = _parameters(node["_target_"])
+    return partial(node, group)(*arguments, **{k: v for k, v in facts.items() if k in asked and k not in node})
+
+
+def partial(node: Node, group: str) -> Callable[..., Any]:
+    """The node's target with its options bound, and the objects among them built."""
+    skipped = {"_target_", "_recursive_", *framework_options(group)}
     options = {name: value for name, value in node.items() if name not in skipped}
-    nested = {name: options.pop(name) for name in list(options) if named_in(options[name])}
+    recursive = node.get("_recursive_", True)
+    nested = {name: options.pop(name) for name in list(options) if named_in(options[name]) and recursive}
     try:
         # Called afterwards, the target raises its own errors, and its checked options keep their types.
-        partial = instantiate({"_target_": node["_target_"], **nested}, _partial_=True, _convert_="all")
+        target = instantiate({"_target_": node["_target_"], **nested}, _partial_=True, _convert_="all")
     except InstantiationException as error:
         raise UserError(f"{group}: {' '.join(str(error).split())}") from None
-    return partial(*arguments, **{name: value for name, value in facts.items() if name in asked} | options)
+    return functools.partial(target, **options)

@@ -34,7 +34,8 @@ class Muon(AdamW):
         ahead = self.momentum * self.velocity + (1 - self.momentum) * gradient
         for name, block in step.network.hidden_matrices.items():
             direction = _orthogonalise(block.of(ahead)) * max(1, block.shape[0] / block.shape[1]) ** 0.5
-            updates[name] = -step.lr * self.ratio * (direction + step.wd * block.of(step.params))
+            lr, wd = (block.of(rate) if torch.as_tensor(rate).ndim else rate for rate in (step.lr, step.wd))
+            updates[name] = -lr * self.ratio * (direction + wd * block.of(step.params))
         return step.flat(updates)
 
 

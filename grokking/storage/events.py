@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from grokking.config import Config
+from grokking.config.schema import Thresholds
 
 Record = dict[str, float]
 Events = dict[str, int | None]
@@ -73,23 +74,34 @@ def on_grid(history: Iterable[Record], every: int) -> list[Record]:
     return [record for record in history if is_record(int(record["step"]), every)]
 
 
-def find_events(history: Sequence[Record], grok_acc: float, onset_floor: float, every: int | None = None) -> Events:
+def find_events(
+    history: Sequence[Record],
+    grok_acc: float,
+    onset_floor: float,
+    every: int | None = None,
+    at: Thresholds | None = None,
+) -> Events:
     """Only records on the grid of `every` count, so an event never depends on the budget.
 
     With several operations in one model, the accuracy that counts is the worst.
     """
+    at = at or Thresholds()
     if every and history and not is_record(int(history[-1]["step"]), every):
         history = history[:-1]
     train, test = (curve(history, f"{name}_worst") or curve(history, name) for name in ("train_acc", "test_acc"))
     return {
-        "t_mem": crossing(train, 0.95),
-        "t90": crossing(test, 0.90),
-        "t95": crossing(test, 0.95),
+        "t_mem": crossing(train, at.t_mem),
+        "t90": crossing(test, at.t90),
+        "t95": crossing(test, at.t95),
         "t_stop": crossing(test, grok_acc, in_a_row=3),
         "t_onset": onset(curve(history, "defect"), onset_floor),
-        "t_held": held_crossing(test, 0.95),
-        "t_collapse": collapse(test),
+        "t_held": held_crossing(test, at.t95),
+        "t_collapse": collapse(test, at.t95, at.t90),
     }
+
+
+def of(history: Sequence[Record], config: Config) -> Events:
+    return find_events(history, config.grok_acc, config.onset_floor, config.eval_every, config.thresholds)
 
 
 def status(found: Events, diverged: bool) -> str:

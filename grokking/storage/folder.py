@@ -166,12 +166,16 @@ class Folder:
             return str(error).rstrip(".")
         needed = [*needed, *["weights"] * self.has("checkpoint")]
         for path in {*(self.path / f"{name}.safetensors" for name in needed), *self.path.glob("[!.]*.safetensors")}:
-            try:
-                if path.stem != "checkpoint":  # That one matters only to a run that goes on.
-                    read_notes(path)
-            except (OSError, SafetensorError, ValueError):
+            if path.stem != "checkpoint" and not self.is_whole(path.stem):  # That matters only to a run that goes on.
                 return f"{path} is {'damaged' if path.exists() else 'missing'}"
         return None
+
+    def is_whole(self, name: str) -> bool:
+        try:
+            read_notes(self.path / f"{name}.safetensors")
+        except (OSError, SafetensorError, ValueError):
+            return False
+        return True
 
     def write_metrics(self, history: Sequence[Record], written: list[str] | None = None) -> list[str]:
         """Add the last record to a file that has the columns `written`, or write all. Returns the columns."""

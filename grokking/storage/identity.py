@@ -7,11 +7,11 @@ from pathlib import Path
 
 from safetensors import safe_open
 
-from grokking.config import NAMED_GROUPS, Config, Node, Role, keys_with, targets, trainer
-from grokking.tasks import formula
+from grokking.config import NAMED_GROUPS, Config, Node, Role, built_in, keys_with, targets, trainer
+from grokking.tasks import formula, keys
 
 HASH_LENGTH = 12
-IN_ORDER = ("intervention", "curriculum", "callbacks")  # Their members apply one after another.
+IN_ORDER = ("intervention", "curriculum", "schedule", "callbacks")  # Their members apply one after another.
 
 
 def digest(value: object, length: int = HASH_LENGTH) -> str:
@@ -22,6 +22,10 @@ def identity(config: Config) -> Node:
     """All that decides a run's numbers, less whatever has its neutral value. It imports no component."""
     values = config.model_dump(include=set(keys_with(Role.IDENTITY)), exclude_defaults=True)
     values["op"] = _operations(config)
+    for key in keys.unused(config) - {"op"} if config.task or config.train_size or config.split else ():
+        values.pop(key, None)
+    if config.task and built_in.short_id(config.task["_target_"]) == "arrays":
+        values["task"] = {"_target_": config.task["_target_"]}  # Its options count through the examples that they give.
     if acting := trainer.acting(values.pop("trainer", {})):
         values["trainer"] = acting
     for key, value in values.items():
@@ -59,7 +63,7 @@ def checkpoint_digest(path: Path) -> str:
 
 def _operations(config: Config) -> list[str] | None:
     """None where `op` only names data that count by their content."""
-    return None if config.data_digest else list(map(formula.canonical, config.operations))
+    return None if config.data_digest or config.task else list(map(formula.canonical, config.operations))
 
 
 def _readable(config: Config, *seed: str) -> str:

@@ -44,7 +44,7 @@ class Reading:
             return
         header, *lines = self.metrics.splitlines(keepends=True)
         self.metrics = "".join([header, *(line for line in lines if int(line.partition(",")[0]) <= end)])
-        found = events.find_events(from_csv(self.metrics), config.grok_acc, config.onset_floor, config.eval_every)
+        found = events.of(from_csv(self.metrics), config)
         seconds = (self.summary.get("seconds") or 0) * end / self.summary["steps"]
         self.summary = self.summary | found | {"steps": end, "seconds": seconds, "status": events.status(found, False)}
 

@@ -18,9 +18,10 @@ from grokking.storage.events import EVENTS, Budget
 from grokking.storage.folder import Folder, find_folders
 from grokking.storage.identity import IN_ORDER
 from grokking.storage.readings import Reading, distinct
+from grokking.tasks import keys
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 OUTCOMES = ["status", "steps", *EVENTS, "lead", "seconds", "setup_seconds", "setting", "stale", "untreated"]
 _RENAMED = {"steps": "budget", "stale": "on_stale"}  # Keys whose names the outcome has.
@@ -36,13 +37,16 @@ def flatten(config: Config) -> dict[str, Any]:
         if isinstance(value, dict):
             for key, inner in value.items():
                 add(f"{path}.{key}", inner)
+        elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            add(path, dict(enumerate(value)))
         else:
             columns[path] = ",".join(map(str, value)) if isinstance(value, list) else value
 
+    blank = _NOT_ATTACHED if config.setup == ATTACHED else keys.unused(config) - {"op"} if config.task else ()
     for key, value in config.model_dump().items():
         if key in NAMED_GROUPS:
             columns[key] = "+".join(value if key in IN_ORDER else sorted(value)) or "none"
-        add(_RENAMED.get(key, key), None if config.setup == ATTACHED and key in _NOT_ATTACHED else value)
+        add(_RENAMED.get(key, key), None if key in blank else value)
     return columns
 
 
@@ -92,11 +96,18 @@ class Results:
 
         A model that is not built in is imported only if `trust` is its `_target_`.
         """
+        return self._stored(run, trust).model(step)
+
+    def data(self, run: str, trust: str | None = None) -> dict[str, tuple["Tensor", "Tensor"]]:
+        """Each split's inputs and targets, as the run had them."""
+        return dict(self._stored(run, trust).task.data())
+
+    def _stored(self, run: str, trust: str | None) -> Any:
         from grokking.analysis import StoredRun
 
         if run not in self.folders:
             raise UserError(f"There is no run {run}. {nearest(run, self.folders)}")
-        return StoredRun(self.folders[run], trust).model(step)
+        return StoredRun(self.folders[run], trust)
 
     def _with_settings(self, table: pd.DataFrame) -> pd.DataFrame:
         settings = [name for name in _IN_METRICS if name not in table]

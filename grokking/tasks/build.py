@@ -45,6 +45,11 @@ def build_task(config: Config, table: Table | None = None) -> Task:
     return task
 
 
+def examples_to_keep(config: Config) -> Examples | None:
+    """Those of a file or of the user's code, which may be gone when a run is read."""
+    return _source(config.task).at(config.split_seed) if config.task and config.data_digest else None
+
+
 def with_data(config: Config) -> tuple[Config, Table | None]:
     """The config with the keys that follow from its data, and its table if it has one.
 

@@ -1,6 +1,7 @@
 """The default task: operations on residues or in groups, tables of examples, and parity, as tokens."""
 
 import functools
+import hashlib
 import random
 
 import numpy as np
@@ -48,6 +49,7 @@ def build_task(config: Config, table: Table | None = None) -> Task:
         vocab=p + len(marks) + len(names) * ("op" in config.tokens),
         classes=len(table.answers) if table else p,
         capacity=possible * len(names),
+        symbols=(table and hashlib.sha256(repr(table.answers).encode()).hexdigest()[:16]) or None,
         train_capacity=_train_capacity(config, table, possible) * len(names),
     )
 

@@ -86,4 +86,5 @@ def divide(examples: Examples, config: Config) -> Task:
         capacity=len(labels),
         train_capacity=train_size,
         metrics=examples.metrics,
+        symbols=config.task["_target_"] if examples.vocab == 0 or config.task["_target_"] != ARRAYS else None,
     )

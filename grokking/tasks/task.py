@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -42,6 +44,7 @@ class Task:
     capacity: int
     train_capacity: int
     metrics: dict[str, Metric] = field(default_factory=dict)
+    symbols: str | None = None  # A digest of what the tokens stand for, where a file says so.
 
     @property
     def train_size(self) -> int:
@@ -51,6 +54,20 @@ class Task:
     def features(self) -> int:
         """The numbers in one real input, or 0 for tokens."""
         return math.prod(self.tokens.shape[1:]) if self.tokens.is_floating_point() else 0
+
+    @cached_property
+    def train_hashes(self) -> Tensor:
+        return row_hashes(self.tokens[: self.train_size])
+
+    def padded(self, real: torch.dtype) -> tuple[Tensor, Tensor]:
+        """The inputs and targets at the size of the largest task that can share its step. Runs share these too."""
+        if real not in (made := vars(self).setdefault("_padded", {})):
+            parts = [part.to(real) if part.is_floating_point() else part for part in (self.tokens, self.labels)]
+            extra = self.capacity - len(self.labels)
+            made[real] = [
+                torch.cat([part, part.new_zeros(extra, *part.shape[1:])]) if extra else part for part in parts
+            ]
+        return tuple(made[real])
 
     def data(self) -> dict[str, tuple[Tensor, Tensor]]:
         """A copy of each split's inputs and targets."""
@@ -79,14 +96,20 @@ def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.fromiter(map(known.__contains__, whole(rows).tolist()), bool, len(rows))
 
 
-def without_trained(task: Task, parent_tokens: Shaped[Tensor, "T ..."]) -> Task:
-    """The task of a branch: inputs that its parent trained on count in none of its held-out splits.
+def row_hashes(inputs: Shaped[Tensor, "N ..."]) -> Int[Tensor, " N"]:
+    """64 bits for each input. Real numbers count as float32."""
+    rows = inputs.flatten(1).cpu().numpy()
+    words = ((rows.astype(np.float32) + 0).view(np.uint32) if rows.dtype.kind == "f" else rows).astype(np.uint64)
+    factors = np.frombuffer(hashlib.shake_128().digest(8 * words.shape[1]), "<u8") | np.uint64(1)
+    return torch.from_numpy(((words ^ (words >> np.uint64(16))) @ factors).view(np.int64))
+
+
+def without_trained(task: Task, trained_on: Int[Tensor, " T"]) -> Task:
+    """The task of a branch: the inputs with these `row_hashes` count in none of its held-out splits.
 
     The bounds stay as they are, so the branch has the shape that it would have without a parent.
     """
-    if parent_tokens.shape[1:] != task.tokens.shape[1:] or parent_tokens.is_floating_point() != bool(task.features):
-        raise UserError("The branch's inputs are of another shape or type than those that its parent trained on.")
-    keep = torch.from_numpy(~among(task.tokens.numpy(), parent_tokens.numpy(force=True)))
+    keep = ~torch.isin(row_hashes(task.tokens), trained_on)
     keep[: task.train_size] = True
     if keep.all():
         return task
@@ -101,4 +124,20 @@ def without_trained(task: Task, parent_tokens: Shaped[Tensor, "T ..."]) -> Task:
         splits=slices(sizes),
         operands=None if task.operands is None else task.operands[keep],
         operation=task.operation[keep],
+    )
+
+
+def few_examples(task: Task, count: int = 32) -> Task:
+    """The first of each split."""
+    parts = {name: torch.arange(part.start, part.stop)[:count] for name, part in task.splits.items()}
+    index = torch.cat(list(parts.values()))
+    return replace(
+        task,
+        tokens=task.tokens[index],
+        labels=task.labels[index],
+        splits=slices({name: len(part) for name, part in parts.items()}),
+        operands=None if task.operands is None else task.operands[index],
+        operation=task.operation[index],
+        capacity=len(index),
+        train_capacity=len(parts["train"]),
     )

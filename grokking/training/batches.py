@@ -8,10 +8,11 @@ from torch import Tensor
 
 from grokking import randomness
 from grokking.backend.kernel import Tensors
-from grokking.measures.losses import LOSSES
-from grokking.piece import Batch, Step
+from grokking.piece import LOSS_HOOKS, Batch, Step
 from grokking.training.chain import Chain
 from grokking.training.trainee import Trainee
+
+Forward = Callable[[Tensor], Tensors]  # From inputs to `logits` and, if a penalty looks inside, all activations.
 
 
 class BatchLoss:
@@ -20,8 +21,9 @@ class BatchLoss:
     def __init__(self, run: Trainee) -> None:
         self.size, self.train_capacity = run.config.batch_size, run.task.train_capacity
         self.in_epochs, self.bfloat16 = run.config.sampling == "epochs", run.config.precision == "bf16"
-        self.loss = LOSSES[run.config.loss]
-        self.pieces = [piece for piece in run.interventions if piece.defines("examples", "logits")]
+        self.loss = run.loss
+        self.pieces = [piece for piece in run.interventions if piece.defines(*LOSS_HOOKS)]
+        self.looks_inside = any(piece.defines("batch_penalty") for piece in self.pieces)
 
     def draw(self, state: Tensors, drawn: Tensor) -> tuple[Tensor, Tensor]:
         """The batch that follows `drawn` others: its examples, and weights that are 0 where it cannot be filled."""
@@ -39,19 +41,25 @@ class BatchLoss:
 
     def of(
         self, index: Tensor, weights: Tensor, chain: Chain, step: Step
-    ) -> Callable[[Callable[[Tensor], Tensor]], Tensor]:
-        """The weighted loss of those examples, as a function of the model."""
+    ) -> Callable[[Forward], tuple[Tensor, Tensor]]:
+        """As a function of the model: what is differentiated, and the weighted loss of those examples within it."""
         batch = Batch(index, chain.state["tokens"][index], chain.state["labels"][index])
         weights = chain.apply("examples", weights, batch, step)
+        if self.loss.kind == "sequence":
+            weights = weights * self.loss.weights(batch.labels)
         weights = weights / weights.sum().clamp(min=1e-12)
 
-        def loss(model: Callable[[Tensor], Tensor]) -> Tensor:
+        def loss(forward: Forward) -> tuple[Tensor, Tensor]:
             with (
                 torch.autocast(index.device.type, torch.bfloat16, cache_enabled=False)
                 if self.bfloat16
                 else contextlib.nullcontext()
             ):
-                logits = model(batch.tokens).to(weights.dtype)
-            return (self.loss(chain.apply("logits", logits, step), batch.labels) * weights).sum()
+                found = forward(batch.tokens)
+            found = {
+                name: value.to(weights.dtype) if value.is_floating_point() else value for name, value in found.items()
+            }
+            value = (self.loss(chain.apply("logits", found["logits"], step), batch.labels) * weights).sum()
+            return value + chain.batch_penalty(found, batch, weights, step) if self.looks_inside else value, value
 
         return loss

@@ -10,7 +10,7 @@ from torch.func import grad
 from grokking import randomness
 from grokking.backend.kernel import Tensors, changed_in_place
 from grokking.errors import UserError
-from grokking.piece import Hooks, Optimizer, Piece, Step
+from grokking.piece import Batch, Hooks, Optimizer, Piece, Step
 from grokking.training.network import Network
 
 
@@ -48,6 +48,15 @@ class Chain:
     def with_penalties(self, gradient: Tensor, step: Step) -> Tensor:
         return gradient + grad(self._penalty)(step.params, step) if self.defines("penalty") else gradient
 
+    def batch_penalty(self, activations: Tensors, batch: Batch, weights: Tensor, step: Step) -> Tensor:
+        total = weights.new_zeros(())
+        for piece in self.pieces:
+            if piece.defines("batch_penalty"):
+                value = piece.batch_penalty(activations, batch, step)
+                _require_shape(piece, "batch_penalty", value, weights.shape if getattr(value, "ndim", 0) else ())
+                total = total + torch.where(self.active(piece), (value * weights).sum() if value.ndim else value, 0)
+        return total
+
     def changes(self) -> Tensors:
         """What the hooks have assigned."""
         return {
@@ -68,7 +77,8 @@ class Chain:
 def optimise(optimizer: Optimizer, state: Tensors, gradient: Tensor, step: Step) -> tuple[Tensor, Tensors]:
     """The update, and what the optimiser has assigned. It counts the steps from when its state began."""
     optimizer = optimizer.bound(state, "optimizer/")
-    own = Step(step.t - state["optimizer_start"], step.params, step.lr, step.wd, step.network)
+    lr, wd = (step.lr * state["lr_scale"], step.wd * state["wd_scale"]) if "lr_scale" in state else (step.lr, step.wd)
+    own = Step(step.t - state["optimizer_start"], step.params, lr, wd, step.network)
     return optimizer.update(gradient, own), _changes(optimizer, state, "optimizer/")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from grokking.backend.kernel import Tensors
+from grokking.config.schema import ATTACHED
 from grokking.errors import DamagedError
 from grokking.storage import nested
 from grokking.storage.events import is_record, on_grid
@@ -19,9 +20,13 @@ def contents(run: Run) -> tuple[Tensors, Notes]:
     """The state that the step changes, and the records."""
     tensors = {key: value for key, value in run.state.items() if key not in FROM_CONFIG}
     model, beside = run.network.model, run.collect() if run.collect else dict(run.resumed)
-    if run.network.foreign:
+    if run.network.foreign or run.buffers_change:
         beside |= {"constants": modules.constants(model), "attributes": modules.attributes(model)}
-    return tensors, {"format": FORMAT, "history": run.history, "beside": nested.pack(beside, tensors)}
+    notes = {"format": FORMAT, "history": run.history, "beside": nested.pack(beside, tensors)}
+    if run.config.setup != ATTACHED:  # What a branch must know.
+        tensors |= {"trained/own": run.task.train_hashes, "trained/before": run.trained_before}
+        notes |= {"config": run.config.model_dump(), "symbols": run.task.symbols}
+    return tensors, notes
 
 
 def restore_beside(run: Run, tensors: Tensors, notes: Notes) -> None:
@@ -34,7 +39,9 @@ def restore_beside(run: Run, tensors: Tensors, notes: Notes) -> None:
 def whole(run: Run) -> tuple[Tensors, Notes]:
     """With the probes' memory."""
     state, notes = contents(run)
-    tensors = {key if key.startswith("nested/") else f"state/{key}": value for key, value in state.items()}
+    tensors = {
+        key if key.startswith(("nested/", "trained/")) else f"state/{key}": value for key, value in state.items()
+    }
     for name, memory in run.memory.items():
         tensors |= {f"memory/{name}/{key}": value for key, value in memory.items()}
     return tensors, notes | {"diverged": run.diverged}

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float, Shaped
 from torch import Tensor
 from torch.func import grad
 from torchmetrics.functional.classification import multilabel_stat_scores
 
 from grokking import randomness
 from grokking.backend.kernel import Kernel, Tensors
+from grokking.backend.precision import float64
 from grokking.measures.defect import Minibatch
-from grokking.measures.losses import LOSSES, stable
+from grokking.tasks.task import IGNORED
+from grokking.training.losses import CROSS_ENTROPY, Loss
 from grokking.training.network import Network
 from grokking.training.run import Run, stack
 
@@ -19,10 +21,17 @@ from grokking.training.run import Run, stack
 class Evaluator:
     """`functional` is false for a model that `torch.func` cannot differentiate or map over rows."""
 
-    def __init__(self, network: Network, compiled: bool = False, functional: bool = True) -> None:
-        self.network, self.functional = network, functional
-        self._gradients = {name: Kernel(self._gradient(name), compiled, functional) for name in LOSSES}
+    def __init__(
+        self, network: Network, task_loss: Loss | None, compiled: bool = False, functional: bool = True
+    ) -> None:
+        self.network, self._task_loss, self.functional = network, task_loss, functional
+        self._gradients = {name: Kernel(self._gradient(name), compiled, functional) for name in CROSS_ENTROPY}
         self._scores = Kernel(self._score, compiled, functional)
+
+    @property
+    def task_loss(self) -> Loss:
+        assert self._task_loss, "a module in the user's own Trainer computes its loss itself"
+        return self._task_loss
 
     def batches(self, runs: Sequence[Run], step: int, purpose: str, count: int, size: int) -> list[Minibatch]:
         """Of training examples, from a stream that belongs to this purpose and step alone. Rows come first."""
@@ -39,7 +48,8 @@ class Evaluator:
     def loss(self, params: Float[Tensor, " P"], *batch: Tensor, form: str = "stable") -> Float[Tensor, ""]:
         """One run's mean loss on a batch."""
         tokens, labels = (part.to(params.device) for part in batch)
-        return LOSSES[form](self.network.logits(params, tokens), labels).mean()
+        with float64(params.dtype == torch.float64 and self.task_loss.is_own):
+            return self.task_loss.mean(self.network.logits(params, tokens), labels, form)
 
     def gradient(self, params: Float[Tensor, "M P"], *batch: Tensor, form: str = "stable") -> Float[Tensor, "M P"]:
         """The raw gradient of each row's mean loss, in the precision of `params`."""
@@ -47,11 +57,11 @@ class Evaluator:
         return self._gradients[form]({"params": params} | parts)["gradient"]
 
     def score(
-        self, params: Float[Tensor, "M P"], tokens: Int[Tensor, "M N L"], labels: Int[Tensor, "M N"]
+        self, params: Float[Tensor, "M P"], tokens: Shaped[Tensor, "M N ..."], labels: Shaped[Tensor, "M N ..."]
     ) -> tuple[Float[Tensor, "M N"], Tensor]:
         """Each example's loss, and whether it is answered correctly."""
         count = labels.shape[1]
-        chunks = -(-count // (1024 if params.device.type == "cpu" else 16384))  # What fits in the cache.
+        chunks = -(-count // self._chunk(params, labels[0]))
         index = torch.arange(-(-count // chunks) * chunks, device=params.device).clamp(max=count - 1)
         parts = [
             self._scores({"params": params, "tokens": tokens[:, chunk], "labels": labels[:, chunk]})
@@ -61,29 +71,63 @@ class Evaluator:
         return loss, correct
 
     def mean_loss(self, params: Float[Tensor, "M P"], *batch: Tensor) -> Float[Tensor, " M"]:
-        return self.score(params, *batch)[0].mean(dim=1)
+        weights = self.task_loss.weights(batch[1])
+        return (self.score(params, *batch)[0] * weights).sum(dim=1) / weights.sum(dim=1)
 
     def evaluate(self, runs: Sequence[Run], params: Float[Tensor, "M P"]) -> Tensors:
-        """Loss and accuracy on the whole training and test sets, and per operation if there are several."""
-        tokens, labels = (stack(runs, key).to(params.device) for key in ("tokens", "labels"))
+        """Loss, accuracy and the task's own metrics on each whole split, and per operation if there are several."""
+        tokens, labels = (stack(runs, key, params.device) for key in ("tokens", "labels"))
         loss, correct = (x.cpu() for x in self.score(params, tokens, labels))
-        position, operation = torch.arange(loss.shape[1]), torch.full(loss.shape, -1)
+        weights, task = self.task_loss.weights(labels).cpu(), runs[0].task
+        split, operation = torch.full((2, *loss.shape), -1)
         for i, run in enumerate(runs):
             operation[i, : len(run.task.operation)] = run.task.operation
-        training, names = position < stack(runs, "train_size").cpu()[:, None], runs[0].task.operations
+            for number, part in enumerate(run.task.splits.values()):
+                split[i, part] = number
         metrics: Tensors = {}
-        by_operation: Tensors = {}
-        for split, member in ("train", training), ("test", ~training & (operation >= 0)):
-            metrics[f"{split}_loss"] = loss.double().where(member, 0).sum(dim=1) / member.sum(dim=1)
-            metrics[f"{split}_acc"] = _accuracy(correct, member)
-            if len(names) > 1:
-                each = {f"{split}_acc_{n}": _accuracy(correct, member & (operation == i)) for i, n in enumerate(names)}
-                by_operation |= each | {f"{split}_acc_worst": torch.stack(list(each.values())).amin(dim=0)}
-        return metrics | by_operation
+        further: Tensors = {}
+        for number, name in enumerate(task.splits):
+            member = (split == number) & (weights > 0)
+            metrics[f"{name}_loss"] = (loss.double() * weights).where(member, 0).sum(dim=1) / (weights * member).sum(
+                dim=1
+            )
+            metrics[f"{name}_acc"] = _accuracy(correct, member) * (1 if self.task_loss.has_accuracy else torch.nan)
+            if len(task.operations) > 1:
+                each = {
+                    f"{name}_acc_{n}": _accuracy(correct, member & (operation == i))
+                    for i, n in enumerate(task.operations)
+                }
+                further |= each | {f"{name}_acc_worst": torch.stack(list(each.values())).amin(dim=0)}
+            if task.metrics:
+                found = [self._own_metrics(run, row, name) for run, row in zip(runs, params, strict=True)]
+                further |= {f"{name}_{key}": torch.stack([row[key] for row in found]) for key in task.metrics}
+        return metrics | further
+
+    def _chunk(self, params: Tensor, labels: Tensor) -> int:
+        """The examples that fit in the cache."""
+        positions = labels.shape[1] if self.task_loss.kind == "sequence" else 1
+        return max((1024 if params.device.type == "cpu" else 16384) // -(-positions // 4), 1)
+
+    def _own_metrics(self, run: Run, params: Tensor, split: str) -> Tensors:
+        """Each is given (outputs, targets), and of a sequence the positions that count."""
+        task = run.task
+        metrics = {name: metric.clone().to(params.device) for name, metric in task.metrics.items()}
+        tokens, labels = (run.state[key][task.splits[split]].to(params.device) for key in ("tokens", "labels"))
+        for inputs, targets in zip(
+            *(part.split(self._chunk(params, labels)) for part in (tokens, labels)), strict=True
+        ):
+            outputs = self.network.logits(params, inputs)
+            if task.kind == "sequence":
+                outputs, targets = outputs[targets != IGNORED], targets[targets != IGNORED]
+            for metric in metrics.values():
+                metric.update(outputs.reshape(len(targets), -1)[:, : task.classes].contiguous(), targets)
+        return {name: torch.as_tensor(metric.compute()).double().cpu().reshape(()) for name, metric in metrics.items()}
 
     def _score(self, row: Tensors) -> Tensors:
         logits = self.network.logits(row["params"], row["tokens"])
-        return {"loss": stable(logits, row["labels"]), "correct": logits.argmax(dim=1) == row["labels"]}
+        with float64(logits.dtype == torch.float64 and self.task_loss.is_own):
+            loss = self.task_loss(logits, row["labels"], "stable")
+        return {"loss": loss, "correct": self.task_loss.is_right(logits, row["labels"])}
 
     def _gradient(self, form: str) -> Callable[[Tensors], Tensors]:
         def gradient(row: Tensors) -> Tensors:

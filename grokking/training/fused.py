@@ -7,17 +7,20 @@ first one is shared by every optimiser and by most interventions.
 import functools
 
 import torch
-from torch.func import grad_and_value
+from torch import Tensor
+from torch.func import grad
 
 from grokking.backend.kernel import Kernel, Tensors
 from grokking.backend.precision import float64
 from grokking.piece import Optimizer
 from grokking.training.batches import BatchLoss
 from grokking.training.chain import Chain, assign, next_step, optimise, rehearse
+from grokking.training.run import DATA
+from grokking.training.schedules import scheduled
 from grokking.training.trainee import Trainee
 
 _CORE = ("params", "done", "lr", "wd", "warmup", "spike")
-_DATA = ("tokens", "labels", "train_size", "stream")
+_DATA = (*DATA, "stream")
 
 
 class FusedStep:
@@ -26,8 +29,10 @@ class FusedStep:
     def __init__(self, run: Trainee, compiled: bool = False) -> None:
         assert isinstance(run.optimizer, Optimizer)
         self.network, self.optimizer, self.pieces = run.network, run.optimizer, run.interventions
+        self.schedules = run.schedules
         self.batches, wide = BatchLoss(run), float64(run.config.precision == "fp64")
-        prefixes = tuple(f"{piece.name}/" for piece in self.batches.pieces)
+        names = [piece.name for piece in self.batches.pieces]
+        prefixes = tuple(f"{name}/" for name in names and [*names, *(each.name for each in run.schedules)])
         self.loss_keys = [*_CORE, *_DATA, *(key for key in run.state if key.startswith(prefixes))]
         self.update_keys = [key for key in run.state if key not in (*_DATA, "spike")]
         self.kernels = Kernel(wide(self._gradient), compiled), Kernel(wide(self._update), compiled)
@@ -41,13 +46,21 @@ class FusedStep:
         assign(state, found)
 
     def _gradient(self, state: Tensors, chain: Chain | None = None) -> Tensors:
+        state = scheduled(self.schedules, state) if self.batches.pieces else state
         step, chain = next_step(state, self.network), chain or Chain(self.batches.pieces, state)
         loss_of = self.batches.of(*self.batches.draw(state, state["done"]), chain, step)
-        logits = functools.partial(self.network.logits, training=True)
-        gradient, loss = grad_and_value(lambda params: loss_of(functools.partial(logits, params)))(step.params)
+        gradient, loss = grad(lambda params: loss_of(functools.partial(self._forward, params)), has_aux=True)(
+            step.params
+        )
         return {"g": gradient, "spike": torch.maximum(state["spike"], loss)} | chain.changes()
 
+    def _forward(self, params: Tensor, tokens: Tensor) -> Tensors:
+        if self.batches.looks_inside:
+            return self.network.activations(params, tokens, training=True)
+        return {"logits": self.network.logits(params, tokens, training=True)}
+
     def _update(self, state: Tensors, chain: Chain | None = None) -> Tensors:
+        state = scheduled(self.schedules, state)
         step, chain = next_step(state, self.network), chain or Chain(self.pieces, state)
         gradient = chain.with_penalties(state["g"], step)
         gradient = gradient * (state["clip"] / (gradient.norm() + 1e-6)).clamp(max=1)

@@ -14,6 +14,7 @@ from grokking.training.evaluator import Evaluator
 from grokking.training.fused import FusedStep
 from grokking.training.lightning_module import PopulationModule
 from grokking.training.population import Population
+from grokking.training.run import DATA, stack
 from grokking.training.trainee import Trainee
 
 
@@ -21,7 +22,7 @@ class Kernels:
     """The compiled functions of one fused group. A worker keeps them from one population to the next."""
 
     def __init__(self, run: Trainee, compiled: bool = False) -> None:
-        self.compiled, self.evaluator = compiled, Evaluator(run.network, compiled)
+        self.compiled, self.evaluator = compiled, Evaluator(run.network, run.loss, compiled)
         self._steps: dict[object, FusedStep] = {}
 
     def step_for(self, run: Trainee) -> FusedStep:
@@ -83,16 +84,18 @@ class FusedModule(PopulationModule):
             for run in runs:
                 run.bind({key: value.to(device) for key, value in run.state.items()})
             return
-        state = {key: torch.stack([run.state[key] for run in runs]).to(device) for key in runs[0].state}
+        state = {key: stack(runs, key, device) for key in runs[0].state}
+        state |= {key: value.contiguous() for key, value in state.items() if key not in DATA}
         for i, run in enumerate(runs):
             run.bind({key: value[i] for key, value in state.items()})
         self._replay = self._stacked_step(steps[0], state)
 
     def _stacked_step(self, step: FusedStep, state: Tensors) -> Callable[[], None] | None:
         """None if the step cannot be mapped over rows, as when it draws from torch's generator."""
+        changing = {key: value for key, value in state.items() if key not in DATA}
         with torch.no_grad(), tensor_cores(self.tf32):
             try:
-                step({key: value.clone() for key, value in state.items()}, stacked=True)
+                step(state | {key: value.clone() for key, value in changing.items()}, stacked=True)
             except RuntimeError as error:
                 if kernel.out_of_memory(error):
                     raise
@@ -102,4 +105,4 @@ class FusedModule(PopulationModule):
                 step(state, stacked=True)
 
             on_gpu = self.population.device.type == "cuda"
-            return record_cuda_graph(advance, list(state.values())) if on_gpu else advance
+            return record_cuda_graph(advance, list(changing.values())) if on_gpu else advance

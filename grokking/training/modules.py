@@ -1,5 +1,7 @@
 """What an `nn.Module` holds: weights that train, constants, and attributes that PyTorch does not know of."""
 
+import contextlib
+import functools
 import hashlib
 import io
 import uuid
@@ -54,6 +56,21 @@ def constants(model: nn.Module) -> Tensors:
     """Buffers and frozen parameters: what a model holds beside its row."""
     frozen = {name: weight.detach() for name, weight in model.named_parameters() if not weight.requires_grad}
     return frozen | dict(model.named_buffers())
+
+
+def activations(model: nn.Module, inputs: Tensor) -> Tensors:
+    """What each submodule gives, by its name, and under `logits` what the model does."""
+    found: Tensors = {}
+
+    def keep(name: str, module: nn.Module, arguments: object, output: object) -> None:
+        if isinstance(first := output[0] if isinstance(output, tuple) else output, Tensor):
+            found[name] = first
+
+    with contextlib.ExitStack() as hooks:
+        for name, module in model.named_modules():
+            hooks.enter_context(module.register_forward_hook(functools.partial(keep, name or "logits")))
+        model(inputs)
+    return found
 
 
 def load(model: nn.Module, values: Mapping[str, Tensor]) -> None:

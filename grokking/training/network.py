@@ -12,9 +12,13 @@ from torch.func import functional_call
 from grokking.backend.precision import float64
 from grokking.errors import UserError
 from grokking.measures.layout import Block, Layout
-from grokking.training.modules import constants, trainable
+from grokking.training.modules import activations, constants, trainable
 
 _POSITIONS = re.compile(r"(?i)(^|[._])(pos|positions?|positional|pos_?emb\w*|wpe)([._]|$)")
+
+
+def _like(inputs: Tensor, params: Tensor) -> Tensor:
+    return inputs.to(params.dtype) if inputs.is_floating_point() else inputs
 
 
 class _Methods(nn.Module):
@@ -66,7 +70,11 @@ class Network:
     ) -> Float[Tensor, "B C"]:
         self.set_mode(training)
         method = "fast_forward" if not self.foreign and hasattr(self.model, "fast_forward") else "__call__"
-        return self.call(params, method, tokens).to(params.dtype)
+        return self.call(params, method, _like(tokens, params)).to(params.dtype)
+
+    def activations(self, params: Float[Tensor, " P"], tokens: Tensor, training: bool = False) -> dict[str, Tensor]:
+        self.set_mode(training)
+        return dict(self.call(params, activations, _like(tokens, params)))
 
     def sites(self, params: Float[Tensor, " P"], tokens: Int[Tensor, "B L"]) -> dict[str, Tensor]:
         """Named activations, each [B, d]: `operand`, `attention_out`, `post_attention` and `post_mlp`."""

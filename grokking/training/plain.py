@@ -1,6 +1,7 @@
 """The plain step: one ordinary module, `loss.backward()` and a `torch.optim` optimiser, in Lightning's own loop."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from grokking import randomness
+from grokking.backend.kernel import Tensors
 from grokking.backend.precision import float64, tensor_cores
 from grokking.config import targets
 from grokking.errors import UserError
@@ -37,21 +39,32 @@ class RowOptimizer(torch.optim.Optimizer):
             layout = run.network.layout
             params = layout.flat(modules.trainable(model))
             lr, wd = (params.new_tensor(group[key]) for key in ("lr", "weight_decay"))
-            step = dataclasses.replace(next_step(run.state, run.network), params=params, lr=lr, wd=wd)
-            update, changes = optimise(run.optimizer, run.state, layout.flat(modules.gradients(model)), step)
+            now = run.now
+            step = dataclasses.replace(next_step(now, run.network), params=params, lr=lr, wd=wd)
+            update, changes = optimise(run.optimizer, now, layout.flat(modules.gradients(model)), step)
             assign(run.state, changes)
             modules.load(model, layout.named(params + update))
         return loss
 
 
-def build_optimizer(run: Trainee) -> torch.optim.Optimizer:
-    config, weights = run.config, [weight for weight in run.network.model.parameters() if weight.requires_grad]
+def build_optimizer(run: Trainee) -> tuple[torch.optim.Optimizer, list[tuple[float, float]]]:
+    """With the scales of the rate and the decay in each of its groups of parameters."""
+    config, named = run.config, {name: run.network.model.get_parameter(name) for name in run.network.layout.blocks}
     if run.optimizer is not None:
-        return RowOptimizer(run, weights)
-    optimizer = targets.build(config.optimizer, "optimizer", weights, lr=config.lr, weight_decay=config.wd)
-    if config.wd and optimizer.param_groups[0].get("weight_decay") != config.wd:
-        raise UserError(f"{config.optimizer['_target_']} takes no weight_decay. Set wd=0.")
-    return optimizer
+        return RowOptimizer(run, list(named.values())), [(1, 1)]
+    if not targets.takes(target := config.optimizer["_target_"], "weight_decay") and config.wd:
+        raise UserError(f"{target} takes no weight_decay. Set wd=0.")
+    groups = defaultdict(list)
+    for name, weight in named.items():
+        at = run.network.layout.blocks[name].span.start
+        lr, wd = (float(run.state[key][at]) if config.groups else 1 for key in ("lr_scale", "wd_scale"))
+        groups[lr, wd].append(weight)
+    weights = [{"params": members} for members in groups.values()] if len(groups) > 1 else list(named.values())
+    return targets.build(config.optimizer, "optimizer", weights, lr=config.lr, weight_decay=config.wd), list(groups)
+
+
+def has_modes(optimizer: object) -> bool:
+    return callable(getattr(optimizer, "train", None)) and callable(getattr(optimizer, "eval", None))
 
 
 @dataclasses.dataclass
@@ -76,12 +89,14 @@ class PlainModule(PopulationModule):
         self.model = run.network.model.to(population.device).train()
         run.bind({key: value.to(population.device) for key, value in run.state.items()})
         modules.load(self.model, run.network.layout.named(run.params))
-        self.optimizer = build_optimizer(run)
-        self._rate = run.resumed.get("rate")  # The last that warm-up gave.
-        if "optimizer_state" in run.resumed:
-            groups = run.resumed.get("optimizer_groups") or self.optimizer.state_dict()["param_groups"]
-            self.optimizer.load_state_dict({"state": run.resumed["optimizer_state"], "param_groups": groups})
-        run.collect = self._state
+        self.optimizer, self._scales = build_optimizer(run)
+        self._rates = run.resumed.get("rates", {})  # The last that were written to the optimiser.
+        if stored := run.resumed.get("optimizer"):
+            self.optimizer.load_state_dict(stored["state_dict"])
+            vars(self.optimizer).update(stored["attributes"])
+        if has_modes(self.optimizer):
+            self.optimizer.train()  # type: ignore[attr-defined]
+            modules.load(self.model, stored["training weights"] if stored else {})
         self.set_rate()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -107,18 +122,22 @@ class PlainModule(PopulationModule):
     def forward(self, tokens: Tensor) -> Tensor:
         return self.model(tokens)
 
-    def training_step(self, batch: int) -> Tensor:
+    def training_step(self, batch: int) -> Tensors:
         """`batch` is the number of batches drawn so far."""
-        run, state = self.run, self.run.state
+        run, state = self.run, self.run.now
         randomness.seed_all(key := randomness.key(run.seed, "step", batch))
         if self.population.device.type != "cpu":
             torch.manual_seed(key)
         with float64(run.config.precision == "fp64"):
             index, weights = self.batches.draw(state, state["done"].new_tensor(batch))
             chain, filled = Chain(self.batches.pieces, state), weights > 0  # Batch norm would count the padding.
-            loss = self.batches.of(index[filled], weights[filled], chain, next_step(state, run.network))(self.model)
-            assign(state, {key: value.detach() for key, value in chain.changes().items()})
-        return loss
+            loss_of = self.batches.of(index[filled], weights[filled], chain, next_step(state, run.network))
+            total, loss = loss_of(self._forward)
+            assign(run.state, {key: value.detach() for key, value in chain.changes().items()})
+        return {"loss": total, "task_loss": loss.detach()}
+
+    def _forward(self, tokens: Tensor) -> Tensors:
+        return modules.activations(self.model, tokens) if self.batches.looks_inside else {"logits": self.model(tokens)}
 
     def on_train_batch_end(self, *_: object) -> None:
         self.set_rate()
@@ -130,21 +149,30 @@ class PlainModule(PopulationModule):
 
     def clip(self) -> None:
         if self.run.config.clip:
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.run.config.clip)
+            nn.utils.clip_grad_norm_(self.model.parameters(), float(self.run.now["clip"]))
 
     def set_rate(self) -> None:
-        """The rate is written only when it changes, so a callback may set it too."""
-        if (rate := float(learning_rate(self.run.state))) != self._rate:
-            for group in self.optimizer.param_groups:
-                group["lr"] = self._rate = rate
+        """The rate and the decay are written only when they change, so a callback may set them too."""
+        now = self.run.now
+        for i, (key, rate) in enumerate({"lr": float(learning_rate(now)), "weight_decay": float(now["wd"])}.items()):
+            if rate != self._rates.get(key):
+                self._rates[key] = rate
+                for group, scales in zip(self.optimizer.param_groups, self._scales, strict=True):
+                    group[key] = rate * scales[i]
 
-    def _state(self) -> dict[str, Any]:
-        optimizer = self.optimizer.state_dict()
-        state = {
-            "optimizer_state": optimizer["state"],
-            "optimizer_groups": optimizer["param_groups"],
-            "rate": self._rate,
+    def state(self, training_weights: Tensors) -> dict[str, Any]:
+        """For a checkpoint. Some optimisers count outside their state dict."""
+        counters = {
+            key: value
+            for key, value in vars(self.optimizer).items()
+            if isinstance(value, int | float) and key[0] != "_"
         }
+        optimizer = {
+            "state_dict": self.optimizer.state_dict(),
+            "attributes": counters,
+            "training weights": training_weights,
+        }
+        state = {"optimizer": optimizer, "rates": self._rates}
         if self.callbacks:
             checkpoint = {"state_dict": self.state_dict()}
             for callback in self.callbacks:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,16 +13,20 @@ from torch import Tensor
 from grokking import randomness
 from grokking.backend.kernel import Tensors
 from grokking.config import Config, built_in
+from grokking.errors import UserError
+from grokking.measures.layout import Layout
 from grokking.storage import events
 from grokking.storage.folder import Folder
 from grokking.tasks.build import build_task
 from grokking.tasks.tables import Table
 from grokking.tasks.task import Task
+from grokking.training.losses import Loss
 from grokking.training.modules import build_model, trainable
 from grokking.training.network import Network
 
+DATA = ("tokens", "labels", "train_size")
 # The parts of a run's state that are made anew from its config, and are never stored.
-FROM_CONFIG = ("lr", "wd", "warmup", "clip", "tokens", "labels", "train_size", "stream")
+FROM_CONFIG = ("lr", "wd", "warmup", "clip", "lr_scale", "wd_scale", "stream", *DATA)
 
 
 class Run:
@@ -32,8 +37,8 @@ class Run:
 
     task: Task
 
-    def __init__(self, config: Config, table: Table | None = None) -> None:
-        self.task = task = build_task(config, table)
+    def __init__(self, config: Config, table: Table | None = None, task: Task | None = None) -> None:
+        task = task or build_task(config, table)
         self._begin(
             config, Network(build_model(config, task), task.p, not built_in.is_built_in(config.model["_target_"]))
         )
@@ -53,6 +58,9 @@ class Run:
             "clip": torch.tensor(config.clip or math.inf, dtype=real),
             "stream": torch.tensor(randomness.key(self.seed, "batches")),
         }
+        if config.groups:
+            self.state |= {f"{key}_scale": value.to(real) for key, value in _scales(config, network.layout).items()}
+        self.trained_before = torch.zeros(0, dtype=torch.long)  # Hashes of what its ancestors trained on.
         self.budgets = [events.Budget.of(config)]
         self.dependencies: dict[str, Folder] = {}
         self.memory: defaultdict[str, Tensors] = defaultdict(dict)
@@ -63,11 +71,13 @@ class Run:
         self.remember([])
 
     def use(self, task: Task) -> None:
-        """Train on this task, padded to the size of the largest that can share its step."""
-        self.task, padding = task, task.capacity - len(task.labels)
-        for key, values in ("tokens", task.tokens), ("labels", task.labels):
-            self.state[key] = torch.cat([values, values.new_zeros(padding, *values.shape[1:])]) if padding else values
+        self.task = task
+        self.state["tokens"], self.state["labels"] = task.padded(self.params.dtype)
         self.state["train_size"] = torch.tensor(task.train_size)
+
+    @cached_property
+    def loss(self) -> Loss:
+        return Loss(self.config, self.task)
 
     @property
     def params(self) -> Float[Tensor, " P"]:
@@ -86,9 +96,25 @@ class Run:
 
     def remember(self, records: list[events.Record]) -> None:
         self.history = records
-        self.events = events.find_events(records, self.config.grok_acc, self.config.onset_floor, self.config.eval_every)
+        self.events = events.of(records, self.config)
 
 
-def stack(runs: Sequence[Run], key: str) -> Tensor:
-    """A part of the runs' states, with the rows as its first axis. Do not write to it."""
-    return runs[0].state[key][None] if len(runs) == 1 else torch.stack([run.state[key] for run in runs])
+def _scales(config: Config, layout: Layout) -> Tensors:
+    """Of the rate and the decay, for each weight. Where groups overlap, the later one counts."""
+    scales = {key: torch.ones(layout.size, dtype=torch.float64) for key in ("lr", "wd")}
+    for group in config.groups:
+        if group.lr_scale is None and group.wd_scale is None:
+            raise UserError(f"The group {group.match} has no effect: give it lr_scale or wd_scale.")
+        for name in layout.select([group.match]).blocks:
+            for key, scale in ("lr", group.lr_scale), ("wd", group.wd_scale):
+                if scale is not None:
+                    scales[key][layout.blocks[name].span] = scale
+    return scales
+
+
+def stack(runs: Sequence[Run], key: str, device: torch.device | None = None) -> Tensor:
+    """A part of the runs' states, with the rows as its first axis. Where all have one tensor it is not copied."""
+    first = runs[0].state[key]
+    if all(run.state[key].data_ptr() == first.data_ptr() for run in runs):
+        return first.to(device).expand(len(runs), *first.shape)
+    return torch.stack([run.state[key] for run in runs]).to(device)

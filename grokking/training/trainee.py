@@ -13,6 +13,7 @@ from grokking.config import Config, Node, targets
 from grokking.config.values import MAX_STEPS
 from grokking.piece import Hooks, Optimizer, Piece, Window
 from grokking.training.run import Run
+from grokking.training.schedules import Schedule, check, scheduled
 
 
 class Trainee(Run):
@@ -29,9 +30,35 @@ class Trainee(Run):
         with self._building("interventions"):
             return build_interventions(self.config)
 
+    @cached_property
+    def schedules(self) -> list[Schedule]:
+        with self._building("schedules"):
+            built = {name: targets.build(node, "schedule") for name, node in self.config.schedule.items()}
+        for name, schedule in built.items():
+            schedule.name = f"schedule.{name}"
+        return list(built.values())
+
+    @property
+    def now(self) -> Tensors:
+        """The state as the next step sees it."""
+        return scheduled(self.schedules, self.state) if self.schedules else self.state
+
+    def check_schedules(self) -> None:
+        options = {path: node for _, path, node in self.config.nodes()}
+        numbers = {key: self.state[key] for key in ("lr", "wd", "clip")}
+        for name, piece in self.pieces().items():
+            real = [
+                key
+                for key, value in options[name].items()
+                if isinstance(value, float) and vars(piece).get(key) == value
+            ]
+            numbers |= {f"{name}/{key}": piece.tensors()[key] for key in real if not isinstance(piece, Schedule)}
+        for schedule in self.schedules:
+            check(schedule, numbers)
+
     def pieces(self) -> dict[str, Piece]:
         ours: dict[str, Piece] = {"optimizer": self.optimizer} if self.optimizer else {}
-        return ours | {piece.name: piece for piece in self.interventions}
+        return ours | {piece.name: piece for piece in self.interventions} | {each.name: each for each in self.schedules}
 
     def start(self) -> None:
         """Bring the state to step 0."""

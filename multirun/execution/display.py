@@ -47,7 +47,7 @@ class _Gauge:
         if job not in self.seen or self.seen[job][0] != size:
             try:
                 records = job.folder.records()
-                t_stop = events.find_events(records, config.grok_acc, config.onset_floor, config.eval_every)["t_stop"]
+                t_stop = events.of(records, config)["t_stop"]
             except (ValueError, TypeError, KeyError, OSError):
                 records, t_stop = [], None
             step, accuracy = (

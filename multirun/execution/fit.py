@@ -47,7 +47,7 @@ def populate(job: Job, entries: Sequence[Entry], device: torch.device) -> tuple[
     """With the compiled functions of its group, unless it takes the plain step."""
     runs, way = [entry.run for entry in entries], entries[0].facts["arithmetic"]
     if not way["fused"]:
-        return Population(runs, Evaluator(runs[0].network, functional=False), device), None
+        return Population(runs, Evaluator(runs[0].network, runs[0].loss, functional=False), device), None
     compiled = way["compiled"] and arithmetic.can_compile(device)
     model = runs[0].network.foreign and modules.fingerprint(runs[0].network.model)
     if (key := (job.group, repr(job.sources), model, compiled, device)) not in _kernels:

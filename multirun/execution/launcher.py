@@ -26,6 +26,7 @@ from grokking.multirun.tracking import feed
 from grokking.storage import source_code
 from grokking.storage.identity import digest
 from grokking.storage.results import Results
+from grokking.tasks import build
 
 
 class _Stopped(SystemExit):
@@ -50,9 +51,10 @@ def check(request: Request) -> None:
 def launch(request: Request) -> Sweep:
     console, errors = terminal.console(), terminal.console(stderr=True)
     say = functools.cache(console.print)  # Each message once.
-    pool, asked, jobs = _prepare(request)
+    pool, asked, planner = _prepare(request)
+    jobs = list(planner.jobs.values())
     out, examiner = out_folder(jobs[0].config), Examiner()
-    for line in _notices(jobs):
+    for line in (*planner.notes, *_notices(jobs)):
         say(line)
     name, scheduler = sweep_name(request, jobs), Scheduler(jobs, pool, examiner, say, errors.print)
     with source_code.pinned():
@@ -92,8 +94,9 @@ def launch(request: Request) -> Sweep:
     return Sweep(int(bool(failed)), asked, scheduler.failed, results)
 
 
-def _prepare(request: Request) -> tuple[Pool, list[Job], list[Job]]:
-    """The pool, each config's job, and all distinct jobs, each after those that it needs."""
+def _prepare(request: Request) -> tuple[Pool, list[Job], Planner]:
+    """The pool, each config's job, and the planner that has them all."""
+    build.forget()
     pool, planner = _build_pool(request.launcher), Planner()
     asked = [planner.add(config) for config in request.configs]
     jobs = list(planner.jobs.values())
@@ -103,13 +106,10 @@ def _prepare(request: Request) -> tuple[Pool, list[Job], list[Job]]:
     if pool.devices[0] == "mps" and any(job.config.precision == "fp64" for job in jobs):
         raise UserError("device=mps has no float64.")
     feed.check(jobs)
-    return pool, asked, jobs
+    return pool, asked, planner
 
 
 def _notices(jobs: list[Job]) -> Iterator[str]:
-    for job in jobs:
-        if job.table:
-            yield f"table={job.config.table}: {job.table.describe()}."
     for reason in dict.fromkeys(job.unfused for job in jobs if job.unfused and job.config.fuse is None):
         names = [job.name for job in jobs if job.unfused == reason]
         which = names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)

@@ -13,11 +13,12 @@ from grokking.callbacks.probe import build_probes
 from grokking.callbacks.runtime.recorder import Entry
 from grokking.config import Config
 from grokking.errors import DamagedError
-from grokking.multirun.planning.jobs import Job
+from grokking.multirun.planning.jobs import Job, out_folder
 from grokking.multirun.planning.staleness import Examiner, damage
-from grokking.storage import provenance
+from grokking.storage import data, provenance
 from grokking.storage.events import Budget
 from grokking.storage.folder import FINISHED, Summary, write_atomically
+from grokking.tasks.build import examples_to_keep
 from grokking.training import branching, checkpoint
 from grokking.training.trainee import Trainee
 
@@ -47,7 +48,9 @@ def _open(job: Job, device: torch.device, examiner: Examiner) -> Entry:
     folder, stored = job.folder, _stored(job)
     run = Trainee(job.config, job.table)
     run.budgets, run.dependencies = job.budgets, job.dependencies
-    run.buffers_change = bool(job.unfused) and run.network.foreign
+    run.buffers_change = bool(job.unfused) and (run.network.foreign or hasattr(run.network.model, "unfused"))
+    if parent := job.config.branch and branching.read(job.config):
+        branching.hold_out(run, parent.trained_on)
     began = time.thread_time()
     run.start()
     seconds = round(time.thread_time() - began, 3)
@@ -62,12 +65,15 @@ def _open(job: Job, device: torch.device, examiner: Examiner) -> Entry:
             now = examiner.made_by(job, chosen.fused)
             facts |= now | {"witness": (stored["witness"] or {}) | now["witness"]}
     else:
-        if job.config.branch:
-            branching.branch(run)
+        if parent:
+            branching.branch(run, parent)
         needs = {piece: {"run": need.job.name, "until": need.until()} for piece, need in job.needs.items()}
         facts = {"begun": datetime.now(UTC).isoformat(), "setup_seconds": seconds, "needs": needs}
         facts |= {"first_steps": run.first_steps(run.step), **examiner.made_by(job, chosen.fused)}
     computed = {"device": _device_name(device), "arithmetic": chosen._asdict() | {"products": job.config.precision}}
+    if examples := examples_to_keep(job.config):
+        data.keep(out_folder(job.config), examples)
+        facts["examples"] = examples.digest
     entry = Entry(run, folder, computed | facts, stored["seconds"] if stored else seconds)
     entry.write_summary("interrupted")
     if run.history:

@@ -15,7 +15,6 @@ from grokking.analysis import StoredRun
 from grokking.analysis.tables import analyse
 from grokking.backend import kernel
 from grokking.backend.process import training_process
-from grokking.config import targets
 from grokking.errors import UserError
 from grokking.multirun.execution import fit
 from grokking.multirun.execution.resume import open_run
@@ -121,7 +120,7 @@ class _Worker:
 
     def analyse(self, job: Job) -> None:
         try:
-            stored = StoredRun(job.folder, trusted=targets.named_in(job.config.model))
+            stored = StoredRun(job.folder, trusted=job.foreign_targets())
             stored.device = self.device
             self.outcome.notes += analyse(stored, job.config.analysis)
         except Exception as error:

@@ -59,7 +59,7 @@ def _misread_hidden(network: Network) -> bool:
 @torch.no_grad()
 def _gives_its_records(run: Trainee, folder: Folder, summary: Summary) -> bool:
     """At its first step, where NumPy may have drawn the weights, and at its last, with this seed's own tensors."""
-    evaluator, records = Evaluator(run.network), {record["step"]: record for record in folder.records()}
+    evaluator, records = Evaluator(run.network, run.loss), {record["step"]: record for record in folder.records()}
 
     def agrees(step: int) -> bool:
         recorded = records.get(step, {}).get("train_loss", math.nan)

@@ -108,7 +108,8 @@ class Job:
         shape["optimizer"] = _constants(config.optimizer)
         for group in ("intervention", "curriculum"):
             shape[group] = [(name, _constants(node)) for name, node in shape[group].items()]
-        return shape | {"several": len(config.operations) > 1 and config.op}
+        shape["schedule"] = [(name, _constants(node) | {"steps": None}) for name, node in shape["schedule"].items()]
+        return shape | {"groups": bool(config.groups), "several": len(config.operations) > 1 and config.op}
 
     def absorb(self, twin: "Job") -> None:
         """Also do whatever a job with the same identity asks for, and no more."""

@@ -6,22 +6,36 @@ import re
 from pathlib import Path
 
 from grokking.callbacks.hooks import check_classes, check_windows
-from grokking.callbacks.probe import Probe, build_probes
+from grokking.callbacks.probe import build_probes, check_probes
 from grokking.config import Config, targets, trainer
 from grokking.errors import UserError
 from grokking.multirun.planning import trial
 from grokking.multirun.planning.jobs import Job, Need, complete, out_folder, with_branch
-from grokking.piece import Piece
 from grokking.storage import source_code
 from grokking.storage.events import Budget
 from grokking.storage.folder import Folder
-from grokking.storage.identity import HASH_LENGTH, digest, identity, run_name
-from grokking.tasks.build import build_task
-from grokking.tasks.tables import with_table
+from grokking.storage.identity import HASH_LENGTH, digest, run_name
+from grokking.tasks.build import build_task, unused, with_data
+from grokking.tasks.tables import Table
 from grokking.tasks.task import Task
-from grokking.training import branching
+from grokking.training import branching, losses
+from grokking.training.run import Run
 from grokking.training.trainee import Trainee, build_interventions
 
+_TASK_KEYS = {
+    "task",
+    "op",
+    "data_digest",
+    "p",
+    "train_frac",
+    "train_size",
+    "split",
+    "skip_zero",
+    "tokens",
+    "within",
+    "parity",
+    "label_noise",
+}
 MAX_BATCH = 2**16  # Unless the training set is larger.
 
 
@@ -39,6 +53,7 @@ class Planner:
         self.tasks: dict[str, Task] = {}
         self.models: dict[str, trial.Findings] = {}
         self.checked: set[str] = set()
+        self.notes: dict[str, None] = {}  # What the user should know, each once.
         self.other_names = functools.cache(_other_names)
 
     def add(self, config: Config) -> Job:
@@ -46,12 +61,14 @@ class Planner:
             return self._add(config)
 
     def _add(self, config: Config) -> Job:
-        config, table = with_table(config)
-        config = with_branch(complete(config))
+        config, table = with_data(with_branch(complete(config)))
         check_classes(config)
-        pieces, begins = build_interventions(config), 0
+        task = self._task(config, table)
+        config, pieces, begins = losses.settle(config, task), build_interventions(config), 0
+        if (config.task or config.train_size or config.split) and "train_frac" in unused(config):
+            config = config.replace(train_frac=0.5)  # Any fixed share: jobs that differ only in it are one run.
         if config.branch:
-            config, begins = config.replace(init_scale=1.0), branching.check(config)
+            begins, config = self._check_branch(config, table), config.replace(init_scale=1.0)
         check_windows(pieces, begins, config.steps)
         name, out = run_name(config), out_folder(config)
         name = name if (out / name).exists() else self.other_names(out).get(name, name)
@@ -62,40 +79,57 @@ class Planner:
         if twin := self.jobs.get(name):
             twin.absorb(job)
             return twin
-        self._check(job)
+        self._check(job, task)
         job.sources = {target: source_code.digests(target) for target in job.foreign_targets()}
         job.code = source_code.snapshot()
         self.jobs[name] = job
         return job
 
-    def _check(self, job: Job) -> None:
-        """Tasks and models are built once for each kind, not for each seed or learning rate."""
-        config, values = job.config, identity(job.config)
-        kind = [
-            values.get(key)
-            for key in ("op", "data_digest", "p", "train_frac", "skip_zero", "tokens", "within", "parity")
-        ]
-        task_key = digest([kind, config.within and config.seed])
-        if task_key not in self.tasks:
-            self.tasks[task_key] = build_task(config, job.table)
-        task = self.tasks[task_key]
+    def _task(self, config: Config, table: Table | None) -> Task:
+        """Built once for each kind, not for each seed, which changes none of its sizes."""
+        kind = digest([config.model_dump(include=_TASK_KEYS), config.within and config.seed])
+        if kind not in self.tasks:
+            self.tasks[kind] = build_task(config, table)
+        return self.tasks[kind]
+
+    def _check_branch(self, config: Config, table: Table | None) -> int:
+        """Returns the step at which it begins."""
+        run, parent = Run(config, table), branching.read(config)
+        branching.check(run, parent)
+        before = len(run.task.labels)
+        branching.hold_out(run, parent.trained_on)
+        if dropped := before - len(run.task.labels):
+            note = f"branch={config.branch}: {dropped:,} examples that its parent trained on are not held out."
+            self.notes[note] = None
+        return parent.step
+
+    def _check(self, job: Job, task: Task) -> None:
+        """Models are tried once for each shape."""
+        config = job.config
+        if job.table or config.task:
+            source = (
+                f"table={config.table}: {job.table.describe()}" if job.table else f"task={config.op}: {task.describe()}"
+            )
+            self.notes[f"{source}."] = None
         if (config.batch_size or 0) > max(MAX_BATCH, task.train_size):
             raise UserError(f"batch_size={config.batch_size} is over both {MAX_BATCH:,} and the training set's size.")
-        job.group = digest(
-            [job.shape(), task.vocab, task.classes, task.capacity, task.train_capacity, config.fuse, config.compile]
-        )
+        sizes = [task.vocab, task.classes, task.capacity, task.train_capacity, list(task.tokens.shape[1:])]
+        job.group = digest([job.shape(), sizes, task.kind, list(task.splits), config.fuse, config.compile])
         if job.group not in self.models:
             self.models[job.group] = trial.try_model(config, task)
         job.size, job.unfused = self.models[job.group]
         job.unfused = job.unfused or _needs_plain_step(config)
         job.batch, job.examples = config.batch_size or task.train_capacity, task.capacity
         _check_step(job)
-        if (options := digest([job.group, config.intervention, config.curriculum])) not in self.checked:
+        options = digest([job.group, config.model_dump(include={"intervention", "curriculum", "schedule", "groups"})])
+        if options not in self.checked:
             self.checked.add(options)
             run = Trainee(config, job.table)
-            parts: list[Piece | Probe] = [*run.pieces().values(), *build_probes(config)]
-            for part in parts:
-                part.check(run)
+            for piece in run.pieces().values():
+                piece.check(run)
+            run.check_schedules()
+            self.notes |= dict.fromkeys(check_probes(build_probes(config), run))
+            trial.try_loss(run)
             trial.try_plain_parts(run)
 
 

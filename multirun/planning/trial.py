@@ -11,8 +11,9 @@ from grokking import randomness
 from grokking.backend.precision import float64
 from grokking.config import Config, built_in, targets
 from grokking.errors import UserError
-from grokking.tasks.task import Task
+from grokking.tasks.task import Task, few_examples
 from grokking.training import modules
+from grokking.training.evaluator import Evaluator
 from grokking.training.network import Network
 from grokking.training.plain import build_optimizer
 from grokking.training.trainee import Trainee
@@ -31,7 +32,8 @@ def try_model(config: Config, task: Task) -> Findings:
     name, reason = config.model["_target_"], None
     if built_in.is_built_in(name):
         with torch.device("meta"):
-            size = sum(weight.numel() for weight in modules.build_model(config, task).parameters())
+            model = modules.build_model(config, task)
+        size, reason = sum(weight.numel() for weight in model.parameters()), getattr(model, "unfused", None)
         if size > MAX_PARAMETERS:
             raise UserError(f"The model has {size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
     else:
@@ -46,7 +48,8 @@ def try_model(config: Config, task: Task) -> Findings:
 
 
 def _try_own_model(config: Config, task: Task) -> Findings:
-    name, tokens = config.model["_target_"], task.tokens[:2]
+    name, dtype = config.model["_target_"], torch.float64 if config.precision == "fp64" else torch.float32
+    tokens = task.padded(dtype)[0][:2]
     model, again = (modules.build_model(config, task).train() for _ in range(2))
     if not (size := sum(weight.numel() for weight in modules.trainable(model).values())):
         raise UserError(f"The model {name} has no parameters to train.")
@@ -57,11 +60,12 @@ def _try_own_model(config: Config, task: Task) -> Findings:
             return module(tokens), randomness.drew_outside_torch(0)
 
     logits, drew = forward(model)
-    if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != 2 or logits.shape[1] < task.classes:
-        found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-        raise UserError(
-            f"The model {name} must return logits of shape [2, {task.classes}] for 2 examples, not {found}."
-        )
+    wanted = [2, *tokens.shape[1:] * (task.kind == "sequence"), task.classes]
+    found = list(logits.shape) if isinstance(logits, Tensor) else []
+    fits = found[:-1] == wanted[:-1] and found[-1] >= task.classes
+    if not (found in (wanted, [2] * (task.classes == 1)) and found if task.kind == "real" else fits):
+        given = found or type(logits).__name__
+        raise UserError(f"The model {name} must return logits of shape {wanted} for 2 examples, not {given}.")
     if not torch.allclose(logits, forward(again)[0], equal_nan=True):
         raise UserError(
             f"The model {name} differs when it is built twice with one seed. Draw from torch, numpy.random or "
@@ -95,6 +99,20 @@ def _gradient_differs(network: Network, tokens: Tensor) -> str | None:
     if (found - expected).norm() > 1e-3 * expected.norm():
         return "the model's gradient depends on hooks or references that only `backward` follows"
     return None
+
+
+def try_loss(run: Trainee) -> None:
+    """And the task's own metrics, on a few examples of each split."""
+    loss = run.loss
+    if run.task.metrics:
+        run.use(few_examples(run.task))
+        try:
+            with torch.no_grad():
+                Evaluator(run.network, loss, functional=False).evaluate([run], run.params[None])
+        except Exception as error:
+            raise UserError(
+                f"The task's metrics must each give one number from (outputs, targets): {error!r}"
+            ) from None
 
 
 def try_plain_parts(run: Trainee) -> None:

@@ -4,7 +4,6 @@ If the package's code changes and these stay the same, within rounding, the stor
 """
 
 import contextlib
-import dataclasses
 import functools
 import hashlib
 import logging
@@ -20,16 +19,15 @@ from grokking import randomness
 from grokking.backend.precision import float64
 from grokking.callbacks.intervention import pause
 from grokking.callbacks.probe import Probe, build_probes
-from grokking.callbacks.runtime.adapter import Adapter
+from grokking.callbacks.runtime.plain_adapter import PlainAdapter
 from grokking.config import Config, Node, built_in, targets
 from grokking.measures.defect import Minibatch
 from grokking.multirun.planning.jobs import complete
 from grokking.storage import events
 from grokking.storage.folder import Folder
 from grokking.storage.provenance import FAILED, OWN_PROBE, Witness
-from grokking.tasks.splits import slices
 from grokking.tasks.tables import Table
-from grokking.tasks.task import Task
+from grokking.tasks.task import few_examples
 from grokking.training import modules
 from grokking.training.evaluator import Evaluator
 from grokking.training.fused import FusedStep
@@ -71,9 +69,9 @@ def _rehearse(config: Config, table: Table | None, fused: bool, folder: Folder, 
     found["initial weights"] = _checksum(run.params)
     for name, numbers in _own_numbers(run).items():
         found[name] = _checksum(numbers)
-    run.use(_few_examples(run))
+    run.use(few_examples(run.task, EXAMPLES))
     run.state["params"] = _stand_in_weights(run)
-    population = Population([run], _SmallBatches(run.network, functional=fused), torch.device("cpu"))
+    population = Population([run], _SmallBatches(run.network, run.loss, functional=fused), torch.device("cpu"))
     step, probes = _fused(run) if fused else _plain(population), build_probes(run.config)
 
     def advance(name: str) -> None:
@@ -120,22 +118,6 @@ def _brief(config: Config) -> Config:
 _OPEN: Node = {option: default for option, (_, default) in targets.WINDOW.items()}
 
 
-def _few_examples(run: Run) -> Task:
-    task = run.task
-    parts = {name: torch.arange(part.start, part.stop)[:EXAMPLES] for name, part in task.splits.items()}
-    index = torch.cat(list(parts.values()))
-    return dataclasses.replace(
-        task,
-        tokens=task.tokens[index],
-        labels=task.labels[index],
-        splits=slices({name: len(part) for name, part in parts.items()}),
-        operands=None if task.operands is None else task.operands[index],
-        operation=task.operation[index],
-        capacity=len(index),
-        train_capacity=len(parts["train"]),
-    )
-
-
 def _stand_in_weights(run: Run) -> Tensor:
     """Of the initial weights' signs and sizes, but the same to the last bit on every machine.
 
@@ -163,11 +145,11 @@ def _fused(run: Trainee) -> Callable[[], None]:
 def _plain(population: Population) -> Callable[[], None]:
     """Lightning's loop is not ours to check, and the user's callbacks may write files."""
     module = PlainModule(population)
-    (adapter := Adapter(population, module.model, [])).connect([module.optimizer])
+    (adapter := PlainAdapter(module, [])).connect([module.optimizer])
 
     def closure() -> Tensor:
         module.optimizer.zero_grad()
-        adapter.step_loss = (loss := module.train().training_step(population.step)).detach()
+        loss, adapter.step_loss = module.train().training_step(population.step).values()
         loss.backward()
         adapter.on_before_optimizer_step(None, None, module.optimizer)
         module.clip()
@@ -232,7 +214,7 @@ def _own_numbers(run: Trainee) -> dict[str, Tensor]:
 
 def _events(config: Config) -> Witness:
     history = [{"step": 100 * i, "train_acc": a, "test_acc": a, "defect": 2.0**i} for i, a in enumerate(_CURVE)]
-    found = events.find_events(history, config.grok_acc, config.onset_floor)
+    found = events.of(history, config.replace(eval_every=100))
     grid = sum(events.is_record(step, 1) for step in range(1000))
     return {f"event {name}": str(value) for name, value in (found | {"grid": grid}).items()}
 

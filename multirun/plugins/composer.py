@@ -22,7 +22,7 @@ from grokking.multirun.plugins import keys, user_configs
 from grokking.multirun.plugins.overrides import Speller, read
 from grokking.multirun.plugins.resolver import Resolver
 from grokking.multirun.plugins.session import Session
-from grokking.tasks.keys import fixed_size, validate
+from grokking.tasks.keys import unused, validate
 
 FUSED, GRID = "hydra_plugins.grokking.Fused", "hydra_plugins.grokking.Grid"
 
@@ -129,12 +129,9 @@ class Composer:
         options = {key: value for key, value in launcher.items() if key != "pool"}
         pool = options | {"_target_": launcher["pool"]} if base.fused else THIS_PROCESS
         config = validate(resolved)
-        if not fixed_size(config.operations[0]):
-            used |= {"p", "skip_zero"}
+        used |= {"op", "p", "skip_zero", "tokens", "train_frac", "data_seed"} - _unused(config, given)
         if config.batch_size:
             used.add("sampling")
-        if not config.parity:
-            used.add("tokens")
         return Composed(applied, base, tree, config, pool, used, (given | absent) - used)
 
     def request(self, jobs: list[Composed], blocks: list[str] | None = None) -> Request:
@@ -151,6 +148,15 @@ class Composer:
         experiments = dict.fromkeys(job.base.choices.get("experiment") for job in jobs)
         names = [str(name).lower() for name in experiments if name]
         return Request([job.config for job in jobs], jobs[0].pool, names, blocks or [""] * len(jobs))
+
+
+def _unused(config: Config, given: set[str]) -> set[str]:
+    """Only the data can tell whether it comes split, so it is read if that matters."""
+    if not ((config.task or config.table) and given & {"train_frac", "data_seed"}):
+        return unused(config)
+    from grokking.tasks import build
+
+    return build.unused(*build.with_data(config))
 
 
 def needs_force(line: str, base: Base) -> bool:

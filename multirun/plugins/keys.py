@@ -11,10 +11,15 @@ from grokking.multirun.plugins import user_configs
 
 NOT_ALWAYS_USED = {
     "lam": f"lam has no penalty to weigh. {LAMBDAS}",
-    "p": "p has no effect on this operation, which has its own set of symbols.",
-    "skip_zero": "skip_zero has no effect on this operation, which has its own set of symbols.",
+    **{
+        key: f"{key} has no effect on this task or operation, which has its own set of symbols."
+        for key in ("p", "skip_zero")
+    },
+    "op": "op has no effect beside another task.",
+    "train_frac": "train_frac has no effect beside train_size or split, or on data that comes split.",
+    "data_seed": "data_seed has no effect on this task, whose examples and split are fixed.",
     "sampling": "sampling has no effect with batch_size=null, which trains on all examples at once.",
-    "tokens": "tokens has no effect with op=parity, whose input is its bits.",
+    "tokens": "tokens has no effect on this task, whose inputs are its own.",
 }
 
 
@@ -42,7 +47,11 @@ def assign(tree: Node, key: str, value: Any, added: bool) -> bool:
     """Whether the job has such a key. The options of a `_target_` are checked later, against its signature."""
     root, *_ = path = key.split(".")
     if root in Config.model_fields:
-        is_open = key == root or root == "trainer" or (root in user_configs.LIST_GROUPS and names_a_target(key, value))
+        is_open = (
+            key == root
+            or root == "trainer"
+            or (root in (*user_configs.LIST_GROUPS, "task", "loss") and names_a_target(key, value))
+        )
     else:
         is_open = added if root != "hydra" else "pool" in tree["hydra"]["launcher"]
     node: Any = tree
@@ -54,12 +63,12 @@ def assign(tree: Node, key: str, value: Any, added: bool) -> bool:
             continue
         if not isinstance(node, dict):
             return False
-        is_open |= "_target_" in node and root != "hydra"
+        is_open |= ("_target_" in node and root != "hydra") or (root == "groups" and depth == 3)
         if name not in node and not is_open:
             return False
         if depth == len(path):
             _merge(node, {name: value})
-        elif node.get(name) is None and is_open:
+        elif is_open and (node.get(name) is None or (name == "loss" and isinstance(node[name], str))):
             node[name] = {}
         node = node[name]
     return True
@@ -81,7 +90,7 @@ def check(tree: Node, own: set[str], context: object) -> None:
     for key in tree.keys() & keys_with(Role.DERIVED):
         raise UserError(f"{key} cannot be set: it is worked out from the other keys.")
     if str(tree.get("precision")).lower() == "auto":
-        raise UserError("precision=auto is gone, as precision changes the results. Choose fp32, bf16 or tf32.")
+        raise UserError("precision=auto is gone, as precision changes the results. Choose fp32, bf16, tf32 or fp64.")
     for key in sorted(tree.keys() - Config.model_fields.keys() - own - {"hydra"}):
         if not re.search(rf"\$\{{(?:[^{{}}]*\W)?{re.escape(key)}\b", repr(context)):
             raise unused(key, tree)

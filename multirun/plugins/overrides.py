@@ -18,8 +18,8 @@ from grokking.errors import UserError, nearest
 from grokking.multirun.plugins.user_configs import ALL_GROUPS, LIST_GROUPS
 
 # Keys whose values need no quotes of Hydra's.
-FORMULAS = ("op",)
-FILES = ("table", "branch")
+FORMULAS = ("op", "split")
+FILES = ("table", "branch", "task.path")
 FOLDERS = ("out",)
 
 Axes = dict[str, list[str]]  # For each key, an override for each of its values.
@@ -54,6 +54,8 @@ class Speller:
         key = override.key_or_group
         if isinstance(override.value(), dict) or "." in key:
             return False
+        if key == "loss":
+            return override.is_add() and override.value() in self.options("loss")
         return key in ALL_GROUPS or "/" in key or key in self.options("", ObjectType.GROUP)
 
     def spell(self, argument: str) -> str:
@@ -67,6 +69,8 @@ class Speller:
             raise UserError(f"{key}= has no value.")
         if equals and key in (*FORMULAS, *FILES, *FOLDERS):
             return f"{head}={_protect(key, text)}"
+        if key == "loss" and text in self.options("loss"):  # A file of the user's. Any other name is a value.
+            return f"+loss={text}"
         if not self.selects(override := read(argument)):
             return argument
         if override.is_delete() and key in LIST_GROUPS:  # Hydra cannot take a name out of a list of defaults.
@@ -92,7 +96,7 @@ class Speller:
             if len(set(names)) < len(names):
                 raise UserError(f"{group}={value} lists a name twice.")
             return names
-        if value in (None, []) and group in ("experiment", "trainer"):
+        if value in (None, []) and group in ("experiment", "trainer", "task"):
             return []
         if len(names) != 1:
             raise UserError(f"{group} takes one name. To sweep it, write -m {group}=x,y.")
