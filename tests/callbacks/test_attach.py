@@ -188,7 +188,7 @@ def test_mixed_precision_shows_hooks_the_true_gradient_and_probes_float32(tmp_pa
             self.norm = torch.zeros(())
 
         def gradient(self, gradient, step):
-            self.norm = gradient.norm()
+            self.norm = gradient.abs().sum()
             return gradient
 
         def report(self):

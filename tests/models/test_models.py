@@ -71,7 +71,7 @@ def test_power_keeps_the_order_of_its_stored_weights():
 def test_golden_values_at_step_zero(seed, norm, loss, correct, exact, literal):
     """From the geometry paper's saved results, and from an independent implementation of its protocol."""
     run = started(f"seed={seed}")
-    rows = Rows([run], 0, run.params[None], Evaluator(run.network, compiled=False))
+    rows = Rows([run], 0, run.params[None], Evaluator(run.network, run.loss))
     scores, gradient = rows.evaluate(), rows.evaluator.gradient
     assert float(run.params.double().norm()) == pytest.approx(norm, abs=0.01)
     assert float(scores["train_loss"]) == pytest.approx(loss, abs=1e-4)

@@ -13,7 +13,7 @@ from grokking.tasks import formula
 from grokking.tasks.build import build_task, unused
 from grokking.tasks.keys import validate
 from grokking.tasks.tables import parse_table
-from grokking.tasks.task import without_trained
+from grokking.tasks.task import row_hashes, without_trained
 from helpers import config
 
 
@@ -255,15 +255,15 @@ def test_a_branch_is_never_tested_on_what_its_parent_trained_on():
     parent = build_task(settings(train_size=30))
     for keys in {"train_size": 10}, {"train_size": 10, "seed": 1}, {"split": "a<b"}:
         branch = build_task(settings(**keys))
-        found = without_trained(branch, parent.tokens[:30])
+        found = without_trained(branch, parent.train_hashes)
         assert examples(found, "train") == examples(branch, "train")
         assert examples(found, "test") == [
             row for row in examples(branch, "test") if row not in examples(parent, "train")
         ]
         assert torch.equal(found.operands, found.tokens) and len(found.operation) == len(found.labels)
-    assert without_trained(parent, parent.tokens[:30]) is parent
+    assert without_trained(parent, parent.train_hashes) is parent
     with pytest.raises(UserError, match="every example of the split test"):
-        without_trained(parent, parent.tokens)
+        without_trained(parent, row_hashes(parent.tokens))
 
 
 def test_parity():

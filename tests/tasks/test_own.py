@@ -187,7 +187,7 @@ def test_smaller_training_sets_are_parts_of_larger_ones(seed, size, unsplit):
     assert train == large.tokens[:size, 0].tolist() and len(set(train) - set(test)) == size
     assert sorted(test) == (sorted(set(range(10)) - set(train)) if unsplit else [6, 7, 8, 9])
     assert torch.equal(small.labels, small.tokens[:, 0] % 3)
-    branch = without_trained(small, large.tokens[: size + 1])
+    branch = without_trained(small, large.train_hashes)
     assert torch.equal(branch.data()["test"][0], large.data()["test"][0])
 
 

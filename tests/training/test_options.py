@@ -78,7 +78,7 @@ def outcome(name, *overrides):
     for piece in run.interventions:
         piece.check(run)
     run.bind(run.state)
-    step, population = FusedStep(run), Population([run], Evaluator(run.network), torch.device("cpu"))
+    step, population = FusedStep(run), Population([run], Evaluator(run.network, run.loss), torch.device("cpu"))
     torch.manual_seed(0)
     for t in range(1, 7):
         step(run.state)

@@ -1,0 +1,338 @@
+"""Tasks, losses, schedules, groups and optimisers, each against a stock PyTorch loop in float64."""
+
+import itertools
+import math
+
+import pytest
+import pytorch_optimizer
+import schedulefree
+import torch
+import torch.nn.functional as F
+from torch.optim.lr_scheduler import CosineAnnealingLR, LinearLR, MultiStepLR
+
+import grokking
+from grokking import randomness
+from grokking.errors import UserError
+from grokking.multirun.planning.plan import plan
+from grokking.multirun.plugins import user_configs
+from grokking.multirun.plugins.compose import compose
+from grokking.training.trainee import Trainee
+from helpers import CHEAP_DEFECT, PARTS, folder, weights
+
+NET = ["model._target_=own_work.Net", "precision=fp64", "lr=1e-2", "clip=null", "p=DEFAULT", "batch_size=16"]
+BLOBS, CURVE, SUMS = ([f"task._target_=own_work.{name}", *NET] for name in ("blobs", "curve", "running_sums"))
+SPARSE = "+intervention.sparse._target_=own_work.Sparse"
+both_steps = pytest.mark.parametrize("fuse", ["fuse=true", "fuse=false"])
+
+
+@pytest.fixture(autouse=True)
+def parts(monkeypatch):
+    monkeypatch.syspath_prepend(PARTS[1])
+
+
+def adamw(model):
+    return torch.optim.AdamW(model.parameters(), 1e-2, (0.9, 0.98), weight_decay=1)
+
+
+def stock(results, loss=F.cross_entropy, optimizer=adamw, scheduler=None, penalty=None, run=None):
+    """Train the run's initial model on its batches in an ordinary loop, and require the same weights."""
+    run = run or results.runs.run[0]
+    settings = grokking.config.Config(**results.folders[run].summary()["config"])
+    start, (x, y) = Trainee(settings), results.data(run)["train"]
+    model, size = start.network.model.train(), torch.tensor(len(y))
+    x, y = (part.double() if part.is_floating_point() else part for part in (x, y))
+    optimizer = optimizer(model)
+    scheduler = scheduler and scheduler(optimizer)
+    getattr(optimizer, "train", lambda: None)()
+    for t in range(settings.steps):
+        batch = randomness.indices(start.state["stream"], torch.tensor(t + 1), settings.batch_size, size)
+        optimizer.zero_grad()
+        (loss(model(x[batch]), y[batch]) + (penalty(model, x[batch], y[batch], t) if penalty else 0)).backward()
+        optimizer.step()
+        if scheduler:
+            scheduler.step()
+    getattr(optimizer, "eval", lambda: None)()
+    trained = results.model(run, trust=settings.model["_target_"])
+    torch.testing.assert_close(trained.state_dict(), model.state_dict(), atol=1e-8, rtol=0)
+    return model.eval().requires_grad_(False)
+
+
+def splits(results):
+    """Each split's name, inputs and targets."""
+    for name, parts in results.data(results.runs.run[0]).items():
+        yield name, *(part.double() if part.is_floating_point() else part for part in parts)
+
+
+def focal(outputs, targets):
+    right = outputs.softmax(1).gather(1, targets[:, None])
+    return -((1 - right) ** 3 * right.log()).mean()
+
+
+LOSSES = {
+    "loss=plain": F.cross_entropy,
+    "loss=mse": lambda outputs, targets: F.mse_loss(outputs, F.one_hot(targets, 3).double()),
+    "loss=hinge": F.multi_margin_loss,
+    "label_smoothing=0.2": lambda outputs, targets: F.cross_entropy(outputs, targets, label_smoothing=0.2),
+    "loss._target_=own_work.focal loss.gamma=3": focal,
+    "loss._target_=torch.nn.CrossEntropyLoss": F.cross_entropy,
+}
+
+
+@both_steps
+@pytest.mark.parametrize("chosen", LOSSES)
+def test_a_loss_is_trained_recorded_and_probed(train, chosen, fuse):
+    results = train(*BLOBS, *chosen.split(), fuse)
+    model, last = stock(results, LOSSES[chosen]), results.metrics.iloc[-1]
+    assert [name for name, *_ in splits(results)] == ["train", "test", "far"]
+    for name, x, y in splits(results):
+        assert last[f"{name}_loss"] == pytest.approx(float(LOSSES[chosen](model(x), y)), rel=1e-6)
+        assert last[f"{name}_acc"] == pytest.approx(float((model(x).argmax(1) == y).double().mean()))
+        assert last[f"{name}_top2"] == pytest.approx(float((model(x).argmin(1) != y).double().mean()))
+
+
+@pytest.mark.parametrize("chosen", ["loss=mse", "loss._target_=own_work.focal loss.gamma=3"])
+def test_probes_differentiate_the_runs_own_loss(train, chosen):
+    results = train(*BLOBS, *chosen.split(), "probe=sharpness", "steps=10")
+    model, (_, x, y) = stock(results, LOSSES[chosen]), next(splits(results))
+    names, values = zip(*model.named_parameters(), strict=True)
+
+    def loss(flat):
+        parts = flat.split([value.numel() for value in values])
+        named = {name: part.view_as(value) for name, part, value in zip(names, parts, values, strict=True)}
+        return LOSSES[chosen](torch.func.functional_call(model, named, x), y)
+
+    hessian = torch.autograd.functional.hessian(loss, torch.cat([value.flatten() for value in values]))
+    assert results.metrics.sharpness.iloc[-1] == pytest.approx(float(torch.linalg.eigvalsh(hessian)[-1]), rel=1e-2)
+
+
+@both_steps
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_regression(train, outputs, fuse):
+    results = train(*CURVE, f"task.outputs={outputs}", "tolerance=0.4", fuse)
+    model, last = stock(results, F.mse_loss), results.metrics.iloc[-1]
+    for name, x, y in splits(results):
+        error = (model(x) - y).abs()
+        assert last[f"{name}_loss"] == pytest.approx(float(error.square().mean()))
+        assert last[f"{name}_mae"] == pytest.approx(float(error.mean()), rel=1e-5)
+        assert 0 < last[f"{name}_acc"] == pytest.approx(float((error.amax(1) <= 0.4).double().mean()))
+
+
+def test_regression_without_a_tolerance_has_no_accuracy_or_event(train):
+    results = train(*CURVE, "thresholds.t95=0.01", "thresholds.t90=0.01")
+    assert results.metrics[["train_acc", "test_acc"]].isna().all(axis=None)
+    assert results.runs[["t_mem", "t90", "t95", "t_stop"]].isna().all(axis=None)
+    assert results.runs.steps[0] == 20
+
+
+@both_steps
+def test_sequences(train, fuse):
+    def loss(outputs, targets):
+        return F.cross_entropy(outputs.flatten(0, 1), targets.flatten())
+
+    results = train(*SUMS, fuse)
+    model, last = stock(results, loss), results.metrics.iloc[-1]
+    for name, x, y in splits(results):
+        right = ((model(x).argmax(2) == y) | (y == -100)).all(1)
+        assert last[f"{name}_loss"] == pytest.approx(float(loss(model(x), y)))
+        assert 0 < last[f"{name}_acc"] == pytest.approx(float(right.double().mean()))
+
+
+def test_thresholds_decide_the_events(train):
+    results = train(*BLOBS, "thresholds.t_mem=0.7", "thresholds.t90=0.5", "thresholds.t95=0.6", "eval_every=2")
+    records, run = results.metrics, results.runs.iloc[0]
+    assert run.t_mem == records.query("train_acc >= 0.7").step.min() > 0
+    assert run.t90 == records.query("test_acc >= 0.5").step.min()
+    assert run.t95 == records.query("test_acc >= 0.6").step.min()
+
+
+SCHEDULERS = {
+    "cosine": lambda optimizer, steps: CosineAnnealingLR(optimizer, steps, eta_min=1e-3),
+    "linear": lambda optimizer, steps: LinearLR(optimizer, 1, 0.1, steps),
+    "step": lambda optimizer, steps: MultiStepLR(optimizer, [steps], 0.1),
+}
+
+
+@both_steps
+@pytest.mark.parametrize("name", SCHEDULERS)
+def test_a_swept_schedule(train, name, fuse):
+    lengths = "20,40" if name == "cosine" else "5,12"
+    command = [*BLOBS, f"schedule={name}", f"schedule.{name}.steps={lengths}", f"schedule.{name}.final=1e-3", fuse]
+    train(*command, "steps=13")
+    results = train(*command)
+    for run, steps in results.runs[["run", f"schedule.{name}.steps"]].itertuples(index=False):
+        stock(results, scheduler=lambda optimizer, steps=int(steps): SCHEDULERS[name](optimizer, steps), run=run)
+
+
+def test_swept_schedules_and_groups_share_one_step():
+    swept = ["schedule=cosine", "schedule.cosine.steps=10,20", "schedule.cosine.final=0,1e-4"]
+    jobs = plan(compose([*swept, 'groups=[{match:"*bias",wd_scale:0}],[{match:"head*",lr_scale:2}]']).configs)
+    assert len(jobs) == 8 and {(job.group, job.unfused) for job in jobs} == {(jobs[0].group, None)}
+
+
+@both_steps
+def test_a_scheduled_decay_and_a_scheduled_penalty_that_sees_activations(train, fuse):
+    class Decay:
+        def __init__(self, optimizer):
+            self.group, self.t = optimizer.param_groups[0], 0
+
+        def step(self):
+            self.t += 1
+            self.group["weight_decay"] = (1 + math.cos(math.pi * min(self.t / 15, 1))) / 2
+
+    def penalty(model, x, y, t):
+        return (0.1 + 0.9 * min(t / 10, 1)) * (model.act(model.first(x)).abs().mean(1) * (y > 0)).mean()
+
+    decay = ["schedule=[cosine,linear]", "schedule.cosine.of=wd", "schedule.cosine.steps=15"]
+    ramp = ["schedule.linear.of=sparse.lam", "schedule.linear.steps=10", "schedule.linear.final=1"]
+    results = train(*BLOBS, SPARSE, *decay, *ramp, fuse)
+    stock(results, scheduler=Decay, penalty=penalty)
+    assert results.metrics.scheduled_wd.tolist() == pytest.approx([1, 0.25, 0])
+
+
+GROUPS = 'groups=[{match:"*bias",wd_scale:0},{match:"head.weight",lr_scale:3,wd_scale:0.5}]'
+
+
+def grouped(model):
+    biases = [weight for name, weight in model.named_parameters() if name.endswith("bias")]
+    head = {"params": [model.head.weight], "lr": 3e-2, "weight_decay": 0.5}
+    return [{"params": biases, "weight_decay": 0}, head, {"params": [model.first[1].weight]}]
+
+
+@both_steps
+def test_groups(train, fuse):
+    results = train(*BLOBS, GROUPS, fuse)
+    stock(results, optimizer=lambda model: torch.optim.AdamW(grouped(model), 1e-2, (0.9, 0.98), weight_decay=1))
+
+
+def test_groups_and_a_schedule_reach_an_optimiser_of_pytorchs(train):
+    schedule = ["schedule=cosine", "schedule.cosine.steps=20"]
+    train(*BLOBS, GROUPS, "optimizer._target_=torch.optim.NAdam", *schedule, "steps=7")
+    stock(
+        train(*BLOBS, GROUPS, "optimizer._target_=torch.optim.NAdam", *schedule),
+        optimizer=lambda model: torch.optim.NAdam(grouped(model), 1e-2, weight_decay=1),
+        scheduler=lambda optimizer: CosineAnnealingLR(optimizer, 20),
+    )
+
+
+@pytest.mark.parametrize(
+    ("target", "kind"),
+    [
+        ("torch.optim.Adagrad", torch.optim.Adagrad),
+        ("pytorch_optimizer.SOAP", pytorch_optimizer.SOAP),
+        ("pytorch_optimizer.AdaBelief", pytorch_optimizer.AdaBelief),
+        ("schedulefree.AdamWScheduleFree", schedulefree.AdamWScheduleFree),
+    ],
+)
+def test_a_librarys_optimiser_trains_and_resumes(train, target, kind):
+    train(*BLOBS, f"optimizer._target_={target}", "steps=13")
+    results = train(*BLOBS, f"optimizer._target_={target}")
+    model = stock(results, optimizer=lambda model: kind(model.parameters(), lr=1e-2, weight_decay=1))
+    _, x, y = next(splits(results))
+    assert results.metrics.train_loss.iloc[-1] == pytest.approx(float(F.cross_entropy(model(x), y)))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ([*BLOBS, "loss._target_=own_work.summed"], "not a mean over the examples"),
+        ([*BLOBS, "loss=mse", "label_smoothing=0.1"], "only on cross-entropy"),
+        ([*BLOBS, "tolerance=0.1"], "tolerance has no effect"),
+        ([*CURVE, "loss=hinge"], "needs classes"),
+        ([*CURVE, "train_frac=0.3"], "train_frac has no effect"),
+        ([*CURVE, "data_seed=3"], "data_seed has no effect"),
+        ([*BLOBS, "probe=fourier"], "needs embeddings of residues"),
+        ([*BLOBS, "intervention=fourier"], "no table of embeddings"),
+        (['groups=[{match:"*bais",wd_scale:0}]'], "bais"),
+        (["schedule=cosine", "schedule.cosine.of=lam"], "no real number"),
+        (["schedule=step", "schedule.step.steps=20"], "would never act"),
+        (["schedule=linear", "schedule.linear.final=-1"], "negative"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_has_no_meaning_is_refused_before_training(train, tmp_path, overrides, cause):
+    with pytest.raises(UserError, match=cause):
+        train(*overrides)
+    assert not list(tmp_path.glob("runs/*/summary.json"))
+
+
+@pytest.mark.parametrize("task", [BLOBS, CURVE, SUMS], ids=["features", "regression", "sequences"])
+def test_a_default_probe_without_meaning_is_left_out(train, capsys, task):
+    results = train(*task, "probe=DEFAULT", *CHEAP_DEFECT, "steps=10")
+    assert results.metrics.defect.notna().all()
+    assert capsys.readouterr().out.count("fourier") == 1
+
+
+SOON = {"project": ["start=2", "basis=random_blocks"], "kick": ["start=2", "every=2", "samples=1", "orthogonal=false"]}
+SOON |= {
+    "online_dim": ["period=1"],
+    "freeze": ["parameters=head*"],
+    "row_clip": ["norm=0.1"],
+    "grokfast_ma": ["length=2"],
+}
+SOON |= {name: ["samples=1"] for name in ("defect", "defect_limit", "defect_literal")} | {"svd": ["rank=1"]}
+NEED_OPERANDS = {"fourier", "dual", "progress", "sites", "discover", "frequency_ordered", "relevant_first", "small_p"}
+NEED_EMBEDDINGS = {"rank", "online_dim", "spectral", "svd"}
+
+
+@pytest.mark.parametrize(
+    ("task", "meaningless"),
+    [(BLOBS, NEED_EMBEDDINGS), (CURVE, {*NEED_EMBEDDINGS, "collapse", "stablemax"}), (SUMS, {"egd"})],
+    ids=["features", "regression", "sequences"],
+)
+def test_every_piece_works_on_any_task_or_is_refused(train, capsys, task, meaningless):
+    short = [*task, "steps=4", "eval_every=2", "thresholds.t95=0.01"]
+
+    def those_with_meaning(group):
+        for name in user_configs.choices(group):
+            options = [f"{group}.{name}.{option}" for option in SOON.get(name, [])]
+            if name in meaningless | NEED_OPERANDS:
+                with pytest.raises(UserError, match=r"needs|has no|penalises nothing"):
+                    train(*short, f"{group}={name}", *options)
+            else:
+                yield name, options
+
+    assert not dict(those_with_meaning("curriculum"))
+    probes, interventions = (dict(those_with_meaning(group)) for group in ("probe", "intervention"))
+    chosen = [f"probe=[{','.join(probes)}]", "analysis=[pca,commutators,manifold]"]
+    measured = train(*short, *chosen, *itertools.chain(*probes.values()), out="probes")
+    assert measured.metrics[["defect", "defect_limit", "sharpness", "llc"]].notna().any().all()
+    assert capsys.readouterr().out.count("No manifold analysis") == 1
+    treated = train(*short, f"intervention={','.join(interventions)}", *itertools.chain(*interventions.values()))
+    assert set(treated.runs.status) == {"stalled"}
+    assert not any(torch.equal(weights(treated, f"run == {run!r}"), weights(measured)) for run in treated.runs.run)
+
+
+def test_the_data_of_a_run_is_read_without_the_users_code(train, monkeypatch, tmp_path):
+    import own_work
+
+    results = train(*BLOBS, "seed=0,1", "steps=0")
+    expected = own_work.blobs(1)
+    monkeypatch.delattr(own_work, "blobs")
+    data = grokking.load(tmp_path / "runs").data(results.runs.query("seed == 1").run.item())
+    torch.testing.assert_close(data, {name: expected[name] for name in ("train", "test", "far")})
+
+
+def test_a_branch_from_the_last_checkpoint_with_fewer_examples(train, capsys):
+    parent = train("train_size=100", "lr=1e-2", out="parent")
+    last = folder(parent).path / "checkpoint.safetensors"
+    trained = {tuple(pair) for pair in parent.data(parent.runs.run[0])["train"][0].tolist()}
+    same = train("train_size=100", "lr=1e-2", f"branch={last}", "steps=30", out="same")
+    unbroken = train("train_size=100", "lr=1e-2", "steps=30", out="unbroken")
+    assert torch.equal(weights(same), weights(unbroken))
+
+    child = train("train_size=30", f"branch={last}", "steps=30", out="child")
+    assert "70 examples that its parent trained on" in capsys.readouterr().out
+    assert child.metrics.step.tolist() == [20, 30]
+    grandchild = train("split=a<b", f"branch={folder(child).path / last.name}", "steps=40", out="grandchild")
+    for results, size in (child, 30), (grandchild, 78):
+        data, model = results.data(run := results.runs.run[0]), results.model(run)
+        x, y = data["test"]
+        assert len(data["train"][1]) == size and not trained & {tuple(pair) for pair in x.tolist()}
+        assert results.metrics.test_loss.iloc[-1] == pytest.approx(F.cross_entropy(model(x), y).item(), rel=1e-5)
+
+
+def test_three_operands(train):
+    results = train("op=a+b*c", "p=5", "precision=fp64", "lr=1e-2", "clip=null", "model=mlp")
+    stock(results)
+    for _, x, y in splits(results):
+        assert torch.equal(y, (x[:, 0] + x[:, 1] * x[:, 2]) % 5)
