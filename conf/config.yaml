@@ -4,7 +4,6 @@ defaults:
   - hydra/grokking
   - model: encoder
   - optimizer: adamw
-  - setup: geometry
   - task: null
   - probe: [trajectory, defect, fourier]
   - intervention: []
@@ -14,6 +13,7 @@ defaults:
   - callbacks: []
   - trainer: default
   - logger: [wandb]
+  - setup: geometry
   - experiment: null
 
 task: null

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from grokking.storage.results import Results
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _here = Path(__file__).parent
 if not (_here / "conf").is_dir():  # In a checkout, conf/, callbacks/ and multirun/ lie beside this package.

@@ -4,6 +4,8 @@ import importlib
 import re
 import shlex
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from grokking.multirun.plugins import user_configs
@@ -19,6 +21,12 @@ TOY = ["logger=none", "hydra.launcher.workers=0", "compile=false", "steps=2", "s
 def in_a_checkout(tmp_path, monkeypatch, no_figure):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for text, name in re.findall(r"(?s)```\w+\n(# (paper/\S+)\n.*?)```", TEXT):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    images = np.random.default_rng(0).integers(256, size=(1100, 4, 4), dtype=np.uint8)
+    x, y = np.split(images, [1050]), np.split(np.arange(1100) % 10, [1050])
+    np.savez(tmp_path / "mnist.npz", x_train=x[0], y_train=y[0], x_test=x[1], y_test=y[1])
 
 
 def run(module, arguments):
@@ -35,7 +43,8 @@ def test_a_documented_command(module, line, in_a_checkout, tmp_path, capsys):
         if re.search("slurm|experiment=|branch=|joblib|--cfg", line):
             assert run(module, [*flags, *given, "--cfg", "job"]) == 0 and "seed:" in capsys.readouterr().out
             return
-        fixed = ["p=DEFAULT"] * bool(re.search(r"table=|op=s\d|parity", line)) + ["p=37"] * ("small_p" in line)
+        fixed = ["p=DEFAULT"] * bool(re.search(r"table=|op=s\d|parity|task=|signs", line)) + ["p=37"] * ("small_p" in line)
+        fixed += ["model.width=DEFAULT"] * bool(re.search("signs|one_hot|arrays", line))
         fixed += ["model.hidden=DEFAULT"] * ("model=bilinear" in line) + ["curriculum.small_p.steps=2"] * (
             "small_p" in line
         )
@@ -62,6 +71,15 @@ def test_python_examples(in_a_checkout):
         exec(compile(example, "docs", "exec"), {"__name__": "docs"})
 
 
+def test_the_page_on_your_own_paper_ends_in_a_phase_diagram(in_a_checkout, tmp_path):
+    sweep, report = re.findall(r"(?m)^python -m grokking\.\w+ (.*)$", (ROOT / "docs/own-paper.md").read_text())
+    assert run("train", [*shlex.split(sweep), "steps=200", "logger=none", "hydra.launcher.workers=0"]) == 0
+    assert run("report", shlex.split(report)) == 0
+    (diagram,) = (tmp_path / "runs/report").glob("phase*.csv")
+    cells = pd.read_csv(diagram)
+    assert diagram.with_suffix(".pdf").exists() and len(cells) == 16, cells
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
@@ -69,7 +87,7 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    "group", ["setup", "model", "optimizer", "probe", "intervention", "curriculum", "analysis", "experiment"]
+    "group", ["setup", "model", "optimizer", "probe", "intervention", "curriculum", "analysis", "experiment", "task", "schedule"]
 )
 def test_every_choice_is_documented(group):
     assert [name for name in user_configs.choices(group) if f"`{name}`" not in TEXT] == []

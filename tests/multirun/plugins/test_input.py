@@ -109,7 +109,7 @@ def test_a_sweep_needs_its_flag():
 @pytest.mark.parametrize(
     "flags", [[], ["-m"], ["-m", "hydra/launcher=joblib"], ["hydra/sweeper=optuna"], ["--cfg", "job"]]
 )
-@pytest.mark.parametrize("mistake", ["lrr=1", "model.dropout=0.1", "model.width=10", "--cgf"])
+@pytest.mark.parametrize("mistake", ["lrr=1", "model.droput=0.1", "model.width=10", "--cgf"])
 def test_main_returns_2_with_one_line_and_writes_nothing(flags, mistake, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main([*flags, mistake]) == 2
