@@ -64,3 +64,50 @@ PLAIN = {
     "benchmark": plain_benchmark,
     "power": plain_power,
 }
+
+ACTIVATIONS = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "silu": F.silu,
+    "tanh": torch.tanh,
+    "sigmoid": torch.sigmoid,
+    "square": torch.square,
+    "identity": lambda h: h,
+}
+
+
+def stock_outputs(name, model, tokens, activation, norm):
+    """An attention model's outputs at every position, from its weights alone."""
+    act = ACTIVATIONS[activation]
+
+    def normed(x, module):
+        if norm == "layer":
+            return F.layer_norm(x, x.shape[-1:], module.weight, module.bias)
+        return x * (x.square().mean(-1, keepdim=True) + 1e-5).rsqrt() * module.weight if norm == "rms" else x
+
+    def packed(x, attention, causal):
+        mask = nn.Transformer.generate_square_subsequent_mask(x.shape[1], dtype=x.dtype) if causal else None
+        width = x.shape[-1]
+        return as_stock(attention, lambda: nn.MultiheadAttention(width, 4, batch_first=True), x, x, x, attn_mask=mask)[
+            0
+        ]
+
+    if name == "transformer":
+        x = model.W_E[tokens] + model.W_pos
+        for block in model.blocks:
+            x = x + plain_attention(normed(x, block.norm1), block.attn)
+            x = x + act(normed(x, block.norm2) @ block.W_in.T + block.b_in) @ block.W_out.T + block.b_out
+        return normed(x, model.ln) @ model.W_U.T
+    x = model.tok_emb(tokens) + model.pos_emb
+    for layer in model.encoder.layers if name == "encoder" else model.layers:
+        if name == "encoder":
+            x = x + packed(normed(x, layer.norm1), layer.self_attn, causal=False)
+            x = x + layer.linear2(act(layer.linear1(normed(x, layer.norm2))))
+        elif name == "benchmark":
+            x = normed(x, layer.norm1)
+            x = x + packed(x, layer.attn, causal=True)
+            x = x + layer.mlp[2](act(layer.mlp[0](normed(x, layer.norm2))))
+        else:
+            x = normed(x + plain_attention(x, layer.attn), layer.norm1)
+            x = normed(x + layer.mlp[2](act(layer.mlp[0](x))), layer.norm2)
+    return model.head(x if name == "power" else normed(x, model.ln))

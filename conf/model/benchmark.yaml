@@ -3,3 +3,6 @@ width: 128
 heads: 4
 hidden: 512
 layers: 2
+dropout: 0.0
+activation: gelu
+norm: layer

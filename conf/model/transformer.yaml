@@ -3,3 +3,6 @@ width: 128
 heads: 4
 hidden: 512
 layers: 1
+dropout: 0.0
+activation: relu
+norm: none

@@ -9,7 +9,24 @@ from grokking.config.values import Node
 
 CONF = Path(str(files("grokking.conf")))
 # Options that a component gained after its release, with the value under which it is as it was.
-NEUTRAL: dict[str, Node] = {}
+NEUTRAL: dict[str, Node] = {
+    "Encoder": {"dropout": 0.0, "activation": "gelu", "norm": "layer"},
+    "Transformer": {"dropout": 0.0, "activation": "relu", "norm": "none"},
+    "Benchmark": {"dropout": 0.0, "activation": "gelu", "norm": "layer"},
+    "Power": {"dropout": 0.0, "activation": "relu", "norm": "layer"},
+    "Mlp": {
+        "dropout": 0.0,
+        "activation": "relu",
+        "norm": "none",
+        "curvature": 1.0,
+        "one_hot": False,
+        "bias": True,
+        "head": "linear",
+        "init_std": None,
+        "output_scale": 1.0,
+        "centred": False,
+    },
+}
 
 
 def is_built_in(target: str) -> bool:

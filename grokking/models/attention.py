@@ -8,27 +8,32 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from grokking.errors import UserError
+from grokking.models.parts import dropping
 
 Stream = Float[Tensor, "B L d"]
+Heads = Float[Tensor, "B L heads d_head"]
 Projections = list[tuple[Tensor, Tensor | None]]  # The weights and biases of the queries, keys and values.
 
 
 class SelfAttention(nn.Module):
     """softmax(QKᵀ / √d_head) V for each head, then an output projection."""
 
-    def __init__(self, width: int, heads: int, causal: bool) -> None:
+    def __init__(self, width: int, heads: int, causal: bool, dropout: float) -> None:
         super().__init__()
         if width % heads:
             raise UserError(f"model.width={width} must be a multiple of model.heads={heads}.")
         self.heads, self.scale, self.causal = heads, (width // heads) ** -0.5, causal
-        self.pattern = nn.Softmax(dim=-1)
+        self.pattern, self.dropout = nn.Softmax(dim=-1), dropping(dropout)
 
     def forward(self, x: Stream) -> Stream:
         q, k, v = (F.linear(x, *weights).unflatten(-1, (self.heads, -1)) for weights in self.projections())
+        return self.output(self.mix(q, k, v).flatten(-2))
+
+    def mix(self, q: Heads, k: Heads, v: Heads) -> Heads:
         scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * self.scale
         if self.causal:
-            scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -torch.inf)
-        return self.output(torch.einsum("bhqk,bkhd->bqhd", self.pattern(scores), v).flatten(-2))
+            scores = scores.masked_fill(scores.new_ones(scores.shape[-2:], dtype=torch.bool).triu(1), -torch.inf)
+        return torch.einsum("bhqk,bkhd->bqhd", self.dropout(self.pattern(scores)), v)
 
     def projections(self) -> Projections:
         raise NotImplementedError
@@ -45,8 +50,8 @@ class Attention(SelfAttention):
     W_V: Tensor
     W_O: Tensor
 
-    def __init__(self, width: int, heads: int, matrices: Mapping[str, Tensor]) -> None:
-        super().__init__(width, heads, causal=True)
+    def __init__(self, width: int, heads: int, matrices: Mapping[str, Tensor], dropout: float) -> None:
+        super().__init__(width, heads, causal=True, dropout=dropout)
         for name, matrix in matrices.items():
             self.register_parameter(name, nn.Parameter(matrix))
 
@@ -60,8 +65,8 @@ class Attention(SelfAttention):
 class PackedAttention(SelfAttention):
     """Has the weights of `nn.MultiheadAttention`, which never calls its own `out_proj`."""
 
-    def __init__(self, width: int, heads: int, causal: bool) -> None:
-        super().__init__(width, heads, causal)
+    def __init__(self, width: int, heads: int, causal: bool, dropout: float) -> None:
+        super().__init__(width, heads, causal, dropout)
         stock = nn.MultiheadAttention(width, heads)
         self.in_proj_weight, self.in_proj_bias, self.out_proj = stock.in_proj_weight, stock.in_proj_bias, stock.out_proj
 

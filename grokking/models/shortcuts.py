@@ -15,10 +15,8 @@ from grokking.models.attention import SelfAttention
 
 Table = Float[Tensor, "L vocab d"]  # Every token at every position.
 Sites = dict[str, Float[Tensor, "B d"]]
-
-
-def read_out_sites(model: Any, tokens: Int[Tensor, "B L"]) -> Float[Tensor, "B C"]:
-    return model.readout(model.sites(tokens)["post_mlp"])
+MOST_ROWS = 2**14  # A larger table costs more than a batch does.
+_MOST_LOOPED = 8  # More queries than this are faster as batched products.
 
 
 def encoder_sites(model: Any, tokens: Int[Tensor, "B 2"]) -> Sites:
@@ -93,8 +91,12 @@ def _attend(attention: SelfAttention, x: Tensor, rows: Tensor | None, last_only:
     if rows is not None:
         q, k, v = _look_up(q, rows[first:] - first * x.shape[1]), _look_up(k, rows), _look_up(v, rows)
     q, k, v = (part.unflatten(-1, (attention.heads, -1)) for part in (q, k, v))
+    if len(q) > _MOST_LOOPED:
+        return attention.output(
+            attention.mix(*(part.transpose(0, 1) for part in (q, k, v))).flatten(-2).transpose(0, 1)
+        )
     mixed = []
-    for i, query in enumerate(q.unbind(), start=first):  # Sequences are too short for batched products.
+    for i, query in enumerate(q.unbind(), start=first):
         pattern = ((query * k[: i + 1]).sum(-1, keepdim=True) * attention.scale).softmax(dim=0)
         mixed.append((pattern * v[: i + 1]).sum(0).flatten(-2))
     return attention.output(torch.stack(mixed))

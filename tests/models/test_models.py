@@ -51,7 +51,7 @@ def test_only_the_class_that_defines_a_shortcut_takes_it():
     run = started(*merged())
     model, tokens = run.network.model, run.task.tokens
     assert torch.equal(run.network.logits(run.params, tokens), model.fast_forward(tokens))
-    doubled = Network(Doubled(13, 13, 2, width=8, heads=4, hidden=16, layers=2), run.task)
+    doubled = Network(Doubled(13, 13, 2, width=8, heads=4, hidden=16, layers=2), run.task.p)
     assert torch.equal(doubled.logits(run.params, tokens), 2 * model(tokens))
 
 
