@@ -43,7 +43,9 @@ def test_a_documented_command(module, line, in_a_checkout, tmp_path, capsys):
         if re.search("slurm|experiment=|branch=|joblib|--cfg", line):
             assert run(module, [*flags, *given, "--cfg", "job"]) == 0 and "seed:" in capsys.readouterr().out
             return
-        fixed = ["p=DEFAULT"] * bool(re.search(r"table=|op=s\d|parity|task=|signs", line)) + ["p=37"] * ("small_p" in line)
+        fixed = ["p=DEFAULT"] * bool(re.search(r"table=|op=s\d|parity|task=|signs", line)) + ["p=37"] * (
+            "small_p" in line
+        )
         fixed += ["model.width=DEFAULT"] * bool(re.search("signs|one_hot|arrays", line))
         fixed += ["model.hidden=DEFAULT"] * ("model=bilinear" in line) + ["curriculum.small_p.steps=2"] * (
             "small_p" in line
@@ -87,7 +89,19 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    "group", ["setup", "model", "optimizer", "probe", "intervention", "curriculum", "analysis", "experiment", "task", "schedule"]
+    "group",
+    [
+        "setup",
+        "model",
+        "optimizer",
+        "probe",
+        "intervention",
+        "curriculum",
+        "analysis",
+        "experiment",
+        "task",
+        "schedule",
+    ],
 )
 def test_every_choice_is_documented(group):
     assert [name for name in user_configs.choices(group) if f"`{name}`" not in TEXT] == []

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from grokking import randomness
 from grokking.backend.kernel import Tensors
 from grokking.backend.precision import widen
-from grokking.config import Config, targets
+from grokking.config import Config, built_in, targets
 from grokking.errors import UserError
 from grokking.tasks.task import Task
 
@@ -25,6 +25,8 @@ def build_model(config: Config, task: Task) -> nn.Module:
     facts = {"p": task.p, "vocab": task.vocab, "classes": task.classes, "length": task.tokens.shape[1]}
     facts |= {"features": task.features, "per_position": task.kind == "sequence"}
     facts["operand_position"] = 0 if config.task else config.tokens.index("a")
+    if config.task and built_in.is_built_in(config.model["_target_"]):
+        facts["p"] = 0  # It is no operation, so a decoder has just the task's outputs.
     with randomness.seeded_with(config.seed):
         model = targets.build(config.model, "model", **facts)
     if not isinstance(model, nn.Module):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from grokking.callbacks.hooks import check_classes, check_windows
 from grokking.callbacks.probe import build_probes, check_probes
-from grokking.config import Config, targets, trainer
+from grokking.config import Config, built_in, targets, trainer
 from grokking.errors import UserError
 from grokking.multirun.planning import trial
 from grokking.multirun.planning.jobs import Job, Need, complete, out_folder, with_branch
@@ -149,6 +149,8 @@ def _check_step(job: Job) -> None:
         raise UserError(f"fuse=true is impossible: {job.unfused}.")
     if config.compile and (job.unfused or config.fuse is False):
         raise UserError(f"compile=true needs the fused step, but {job.unfused or 'fuse=false'}.")
+    if config.init_scale != 1 and config.model.get("centred") and built_in.is_built_in(config.model["_target_"]):
+        raise UserError("init_scale would not scale the copy that model.centred subtracts. Use model.init_std.")
     if "precision" in config.trainer and config.precision != "fp32":
         raise UserError(f"trainer.precision and precision={config.precision} cannot both hold. Keep one.")
 

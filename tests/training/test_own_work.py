@@ -336,3 +336,42 @@ def test_three_operands(train):
     stock(results)
     for _, x, y in splits(results):
         assert torch.equal(y, (x[:, 0] + x[:, 1] * x[:, 2]) % 5)
+
+
+def flat_cross_entropy(outputs, targets):
+    return F.cross_entropy(outputs.flatten(0, -2), targets.flatten())
+
+
+ON_FEATURES = "task._target_=own_work.blobs model=mlp model.width=DEFAULT p=DEFAULT"
+SMALL_COMPOSITION = "task.entities=8 task.relations=6 task.degree=4 task.ratio=1 task.test_size=10"
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        "task=dyck task.length=10 task.examples=60 task.deeper=10 p=DEFAULT",
+        f"task=composition {SMALL_COMPOSITION} model=power p=DEFAULT",
+        "model=transformer model.norm=rms model.activation=silu",
+        "model=mlp model.one_hot=true model.width=DEFAULT model.activation=square model.output_scale=0.1",
+        f"{ON_FEATURES} model.norm=batch",
+        f"{ON_FEATURES} model.centred=true",
+    ],
+)
+def test_built_in_tasks_and_models(train, chosen):
+    command = ["precision=fp64", "lr=1e-2", "clip=null", "seed=0,1", *chosen.split()]
+    train(*command, "steps=7")
+    results = train(*command)
+    for run in results.runs.run:
+        model = stock(results, flat_cross_entropy, run=run)
+        x, y = results.data(run)["test"]
+        loss = flat_cross_entropy(model(x.double() if x.is_floating_point() else x), y)
+        assert results.metrics.query("run == @run").test_loss.iloc[-1] == pytest.approx(float(loss))
+
+
+def test_dropout_is_the_same_in_both_steps_and_absent_from_records(train):
+    command = ["precision=fp64", "lr=1e-2", "model=transformer"]
+    fused, plain = (train(*command, "model.dropout=0.3", f"fuse={fuse}", out=fuse) for fuse in ("true", "false"))
+    without = train(*command)
+    torch.testing.assert_close(weights(fused), weights(plain), atol=1e-8, rtol=0)
+    assert not torch.allclose(weights(fused), weights(without), atol=1e-3)
+    assert fused.metrics.test_loss[0] == pytest.approx(without.metrics.test_loss[0])
