@@ -4,11 +4,11 @@ import difflib
 import functools
 import inspect
 from collections.abc import Sequence
-from types import CodeType
 
 import lightning as L
 
 from grokking.callbacks.intervention import Intervention
+from grokking.callbacks.methods import methods_of, names_in
 from grokking.callbacks.probe import Probe, RowProbe
 from grokking.config import Config, targets
 from grokking.errors import UserError
@@ -48,26 +48,20 @@ def check_classes(config: Config) -> None:
 @functools.cache
 def check_hooks(kind: type, base: type) -> None:
     acting, others = _HOOKS[base]
-    own = [cls for cls in kind.__mro__ if cls not in (*base.__mro__, RowProbe)]
-    methods = {
-        name: member for cls in reversed(own) for name, member in vars(cls).items() if inspect.isfunction(member)
-    }
-    used = {name for method in methods.values() for name in _names(method.__code__)}
+    methods = methods_of(kind, but=(*base.__mro__, RowProbe))
+    used = {name for method in methods.values() for name in names_in(method.__code__)}
     known = f"The hooks are {', '.join((*acting, *others))}."
     for name in methods:
-        if name.startswith("on_") and hasattr(L.Callback, name):
+        if name.startswith(("on_", "setup", "teardown")) and name not in used and hasattr(L.Callback, name):
             raise UserError(f"{kind.__name__}.{name} is Lightning's hook: select such a class with callbacks=. {known}")
         unused = name not in (*acting, *others, *used) and name[0] != "_" and not hasattr(base, name)
-        if unused and (close := difflib.get_close_matches(name, (*acting, *others), n=1, cutoff=0.75)):
+        like_a_hook = {"step", "rows"} & inspect.signature(methods[name]).parameters.keys()
+        if unused and (close := difflib.get_close_matches(name, (*acting, *others), 1, 0 if like_a_hook else 0.75)):
             raise UserError(f"{kind.__name__}.{name} is never called. Did you mean {close[0]}? {known}")
     if "measure_row" in methods and not issubclass(kind, RowProbe) and "measure_row" not in used:
         raise UserError(f"{kind.__name__}.measure_row is never called. Subclass RowProbe.")
     if not methods.keys() & set(acting):
         raise UserError(f"{kind.__name__} has no hook that would do anything. {known}")
-
-
-def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def check_windows(pieces: Sequence[Hooks], begins: int, steps: int) -> None:

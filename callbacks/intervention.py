@@ -1,5 +1,7 @@
 """The base of all interventions."""
 
+import contextlib
+import pickle
 from typing import Any
 
 import lightning as L
@@ -7,7 +9,11 @@ import torch
 
 from grokking import randomness
 from grokking.backend.precision import float64
-from grokking.piece import Hooks
+from grokking.callbacks.methods import read_by
+from grokking.config import built_in
+from grokking.errors import UserError
+from grokking.piece import STEP_HOOKS, Hooks
+from grokking.storage import nested
 from grokking.training.population import Population
 from grokking.training.schedules import scheduled
 from grokking.training.trainee import Trainee
@@ -29,8 +35,27 @@ def pause(piece: Hooks, run: Trainee, population: Population) -> None:
     with torch.no_grad(), randomness.seeded(run.seed, piece.name, rows.step), float64(run.config.precision == "fp64"):
         taken = scheduled(run.schedules, run.state | {"done": run.state["done"] - 1}) if run.schedules else run.state
         vars(piece).update({key: taken[f"{piece.name}/{key}"] for key in piece.tensors()})
-        run.params.copy_(piece.between(rows.params[0], rows))
+        fixed, params = _must_stay(piece, run), piece.between(rows.params[0], rows)
+        for key in (key for key, value in _must_stay(piece, run).items() if fixed.get(key, value) != value):
+            raise UserError(
+                f"{type(piece).__name__}.between changes {key}, which a checkpoint or the step would not see. "
+                "Make it a tensor in `prepare`."
+            )
+        run.params.copy_(params)
         for key, value in piece.tensors().items():
             if value is not taken[f"{piece.name}/{key}"]:
                 run.state[f"{piece.name}/{key}"].copy_(value)
     run.bind(run.state)
+
+
+def _must_stay(piece: Hooks, run: Trainee) -> dict[str, bytes]:
+    """The attributes that cannot be checkpointed, and the constants of the step, which other rows share."""
+    found, in_step = {}, read_by(type(piece), STEP_HOOKS) - piece.tensors().keys()
+    for key, value in () if piece.is_built_in() else vars(piece).items():
+        is_ours = (
+            value is run.network.model or built_in.is_built_in(type(value).__module__) or key in ("log", "log_dict")
+        )
+        if not is_ours and (key in in_step or not nested.can_pack(value)):
+            with contextlib.suppress(Exception):
+                found[key] = pickle.dumps(value)
+    return found

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int, Shaped
 from torch import Tensor
 
 from grokking.backend.kernel import Tensors
-from grokking.config import Config, Node
+from grokking.config import Config, Node, built_in
 from grokking.config.values import MAX_STEPS
 from grokking.rows import Rows
 from grokking.training.network import Network
@@ -79,6 +79,10 @@ class Piece:
 
     def prepare(self, run: Run) -> None:
         """Create the state."""
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return built_in.is_built_in(cls.__module__)
 
     def tensors(self) -> Tensors:
         values = vars(self).items()

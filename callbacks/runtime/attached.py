@@ -50,7 +50,11 @@ def follow(twin: nn.Module, module: nn.Module) -> None:
     modules.load(
         twin, {name: tensor.detach() for name, tensor in (*module.named_parameters(), *module.named_buffers())}
     )
-    modules.set_attributes(twin, copy.deepcopy(modules.attributes(module)), next(module.parameters()).device)
+    numbers = {  # Lists are where modules collect their steps' outputs.
+        name: {key: value for key, value in held.items() if isinstance(value, int | float | Tensor)}
+        for name, held in modules.attributes(module).items()
+    }
+    modules.set_attributes(twin, copy.deepcopy(numbers), next(module.parameters()).device)
     for own, theirs in zip(twin.modules(), module.modules(), strict=False):
         own.training = theirs.training
 

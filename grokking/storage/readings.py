@@ -75,7 +75,10 @@ def _versions(setting: str, runs: list[Reading]) -> list[list[Reading]]:
         if alike is None:
             versions.append(alike := [])
         alike.append(run)
-    if len(versions) > 1 and (latest := provenance.current(sound[0].folder.path.parent, setting)):
+    outs = sorted(
+        {run.folder.path.parent for run in sound}, key=lambda out: (len(out.parts), out)
+    )  # Copies lie deeper.
+    if len(versions) > 1 and (latest := next(filter(None, (provenance.current(out, setting) for out in outs)), None)):
         versions.sort(key=lambda version: provenance.differ(version[0].summary, latest))
     return [*(versions or [[]]), flawed]
 

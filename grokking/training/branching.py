@@ -117,6 +117,7 @@ def branch(run: Run, parent: Parent) -> None:
         # A curriculum's state is laid out by the training examples.
         if key.startswith(tuple(shared)) and (not key.startswith("curriculum") or _same_split(run.task, parent)):
             run.state[key] = value.to(run.state[key].dtype)
+    run.hold_between_steps({name: held for name, held in run.resumed.get("pieces", {}).items() if f"{name}/" in shared})
     run.resumed = {key: value for key, value in run.resumed.items() if key in plain}
     run.step = parent.step
     run.remember(_inherited_records(run, parent))

@@ -20,8 +20,10 @@ def contents(run: Run) -> tuple[Tensors, Notes]:
     """The state that the step changes, and the records."""
     tensors = {key: value for key, value in run.state.items() if key not in FROM_CONFIG}
     model, beside = run.network.model, run.collect() if run.collect else dict(run.resumed)
-    if run.network.foreign or run.buffers_change:
+    if (run.network.foreign or run.buffers_change) and run.config.setup != ATTACHED:
         beside |= {"constants": modules.constants(model), "attributes": modules.attributes(model)}
+    if held := run.held_between_steps():
+        beside["pieces"] = held
     notes = {"format": FORMAT, "history": run.history, "beside": nested.pack(beside, tensors)}
     if run.config.setup != ATTACHED:  # What a branch must know.
         tensors |= {"trained/own": run.task.train_hashes, "trained/before": run.trained_before}
@@ -68,6 +70,7 @@ def restore_from(run: Run, tensors: Tensors, notes: Notes) -> None:
             _, name, rest = key.split("/", 2)
             run.memory[name][rest] = value
     restore_beside(run, tensors, notes)
+    run.hold_between_steps(run.resumed.pop("pieces", {}))
     run.step = int(run.state["done"])
     run.remember(notes["history"])
     if run.step < run.end:  # A longer run would not have stopped to look at this step.

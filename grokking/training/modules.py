@@ -17,7 +17,10 @@ from grokking.backend.kernel import Tensors
 from grokking.backend.precision import widen
 from grokking.config import Config, built_in, targets
 from grokking.errors import UserError
+from grokking.storage import nested
 from grokking.tasks.task import Task
+
+_MODULES_OWN = frozenset(vars(nn.Module()))
 
 
 def build_model(config: Config, task: Task) -> nn.Module:
@@ -83,12 +86,11 @@ def load(model: nn.Module, values: Mapping[str, Tensor]) -> None:
 
 
 def attributes(model: nn.Module) -> dict[str, dict[str, Any]]:
-    """Each submodule's numbers and unregistered tensors, which a state dict leaves out."""
+    """What each submodule holds that a state dict leaves out: numbers, unregistered tensors, lists, generators."""
     return {
         name: {
             key: value.detach() if isinstance(value, Tensor) else value
-            for key, value in vars(module).items()
-            if isinstance(value, int | float | Tensor) and key != "training" and key[0] != "_"
+            for key, value in nested.held_by(module, _MODULES_OWN).items()
         }
         for name, module in model.named_modules()
     }

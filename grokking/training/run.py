@@ -94,6 +94,13 @@ class Run:
     def generator(self, *purpose: object) -> torch.Generator:
         return randomness.generator(self.seed, *purpose)
 
+    def held_between_steps(self) -> dict[str, dict[str, Any]]:
+        """What interventions keep beside their state, by their names."""
+        return {}
+
+    def hold_between_steps(self, held: dict[str, dict[str, Any]]) -> None:
+        pass
+
     def remember(self, records: list[events.Record]) -> None:
         self.history = records
         self.events = events.of(records, self.config)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import torch
 
@@ -12,6 +13,7 @@ from grokking.backend.precision import float64
 from grokking.config import Config, Node, targets
 from grokking.config.values import MAX_STEPS
 from grokking.piece import Hooks, Optimizer, Piece, Window
+from grokking.storage import nested
 from grokking.training.run import Run
 from grokking.training.schedules import Schedule, check, scheduled
 
@@ -72,6 +74,15 @@ class Trainee(Run):
                 self.optimizer.prepare(self)
             for name, part in pieces.items():
                 self.state |= {f"{name}/{key}": value.clone() for key, value in part.tensors().items()}
+
+    def held_between_steps(self) -> dict[str, dict[str, Any]]:
+        """`between` is ordinary Python, which may count in an int or collect in a list."""
+        own = [piece for piece in self.interventions if piece.defines("between") and not piece.is_built_in()]
+        return {piece.name: nested.held_by(piece, piece.tensors()) for piece in own}
+
+    def hold_between_steps(self, held: dict[str, dict[str, Any]]) -> None:
+        for piece in self.interventions:
+            vars(piece).update(held.get(piece.name, {}))
 
     def first_steps(self, after: int) -> dict[str, int | None]:
         """When each intervention first acts on a run that begins at step `after`."""

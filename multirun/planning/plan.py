@@ -77,6 +77,11 @@ class Planner:
             if needed := piece.needs(config):
                 job.needs[piece.name] = Need(self._add(needed), Budget.of(needed))
         if twin := self.jobs.get(name):
+            ours, theirs = config.model_extra or {}, twin.config.model_extra or {}
+            for key in (key for key in ours if ours[key] != theirs.get(key)):
+                self.notes[
+                    f"Jobs that differ only in +{key} are one run: a key of your own changes nothing itself."
+                ] = None
             twin.absorb(job)
             return twin
         self._check(job, task)

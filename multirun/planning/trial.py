@@ -11,6 +11,7 @@ from grokking import randomness
 from grokking.backend.precision import float64
 from grokking.config import Config, built_in, targets
 from grokking.errors import UserError
+from grokking.storage import nested
 from grokking.tasks.task import Task, few_examples
 from grokking.training import modules
 from grokking.training.evaluator import Evaluator
@@ -50,7 +51,7 @@ def try_model(config: Config, task: Task) -> Findings:
 def _try_own_model(config: Config, task: Task) -> Findings:
     name, dtype = config.model["_target_"], torch.float64 if config.precision == "fp64" else torch.float32
     tokens = task.padded(dtype)[0][:2]
-    model, again = (modules.build_model(config, task).train() for _ in range(2))
+    model, again, resumed = (modules.build_model(config, task).train() for _ in range(3))
     if not (size := sum(weight.numel() for weight in modules.trainable(model).values())):
         raise UserError(f"The model {name} has no parameters to train.")
     before = {key: value.clone() for key, value in modules.constants(model).items()}
@@ -59,6 +60,8 @@ def _try_own_model(config: Config, task: Task) -> Findings:
         with randomness.seeded_with(0), float64(config.precision == "fp64"):
             return module(tokens), randomness.drew_outside_torch(0)
 
+    built = modules.fingerprint(resumed)
+    is_picklable = built == modules.fingerprint(resumed)
     logits, drew = forward(model)
     wanted = [2, *tokens.shape[1:] * (task.kind == "sequence"), task.classes]
     found = list(logits.shape) if isinstance(logits, Tensor) else []
@@ -71,6 +74,19 @@ def _try_own_model(config: Config, task: Task) -> Findings:
             f"The model {name} differs when it is built twice with one seed. Draw from torch, numpy.random or "
             "random, or seed your own generator from one of them."
         )
+    forward(resumed)
+    changes_itself = is_picklable and modules.fingerprint(resumed) != built
+    if changes_itself:
+        resumed, tensors = modules.build_model(config, task).train(), dict[str, Tensor]()
+        modules.load(resumed, modules.constants(again))
+        modules.set_attributes(
+            resumed, nested.unpack(nested.pack(modules.attributes(again), tensors), tensors), tokens.device
+        )
+        if not torch.allclose(forward(resumed)[0], forward(again)[0], equal_nan=True):
+            raise UserError(
+                f"The model {name} changes state that cannot be checkpointed. Keep it in buffers, or in attributes "
+                "that are tensors, numbers, lists or generators."
+            )
     if changed := [
         key for key, value in modules.constants(model).items() if key not in before or not value.equal(before[key])
     ]:
@@ -81,7 +97,7 @@ def _try_own_model(config: Config, task: Task) -> Findings:
         return Findings(size, "the model draws from NumPy or `random` as it runs")
     attributes = repr(modules.attributes(again))
     forward(again)
-    if repr(modules.attributes(again)) != attributes:
+    if changes_itself or repr(modules.attributes(again)) != attributes:
         return Findings(size, "the model changes its attributes as it trains")
     logits.sin().sum().backward()
     return Findings(size, _gradient_differs(Network(model, task.p), tokens))

@@ -23,7 +23,7 @@ from grokking.callbacks.runtime.plain_adapter import PlainAdapter
 from grokking.config import Config, Node, built_in, targets
 from grokking.measures.defect import Minibatch
 from grokking.multirun.planning.jobs import complete
-from grokking.storage import events
+from grokking.storage import events, nested
 from grokking.storage.folder import Folder
 from grokking.storage.provenance import FAILED, OWN_PROBE, Witness
 from grokking.tasks.tables import Table
@@ -80,6 +80,9 @@ def _rehearse(config: Config, table: Table | None, fused: bool, folder: Folder, 
         for piece in run.interventions:
             if run.step <= STEPS and piece.pauses_after(run.step):
                 pause(piece, run, population)
+            elif run.step == STEPS and piece.defines("between") and not piece.is_built_in():
+                with contextlib.suppress(Exception):  # It is not due, so it may not be ready.
+                    pause(piece, run, population)
         found[f"{'fused' if fused else 'plain'} {name}"] = _checksum(run.params - before)
 
     for t in range(STEPS):
@@ -195,21 +198,27 @@ def _measure(probe: Probe, population: Population, folder: Folder) -> Witness:
 
 def _own_numbers(run: Trainee) -> dict[str, Tensor]:
     """What the user's parts hold when training begins, which shows a change in a file that they load."""
-    held: dict[str, list[object]] = {}
+    held = {name: _numbers(vars(piece)) for name, piece in run.pieces().items() if not piece.is_built_in()}
     if run.network.foreign:
-        attributes = [value for each in modules.attributes(run.network.model).values() for value in each.values()]
-        held["model"] = [*modules.constants(run.network.model).values(), *attributes]
-    for name, piece in run.pieces().items():
-        if not built_in.is_built_in(type(piece).__module__):
-            held[name] = [
-                value for value in vars(piece).values() if isinstance(value, int | float | Tensor | np.ndarray)
-            ]
+        held["model"] = _numbers([modules.constants(run.network.model), modules.attributes(run.network.model)])
+    for probe, again in zip(build_probes(run.config), build_probes(run.config), strict=True):
+        if not built_in.is_built_in(type(probe).__module__):  # It may hold the time.
+            pairs = zip(_numbers(vars(probe)), _numbers(vars(again)), strict=False)
+            held[f"probe {probe.name}"] = [one if one.equal(other) else torch.zeros(()) for one, other in pairs]
     return {
-        f"{name} holds {i}": modules.as_real(torch.as_tensor(value))
+        f"{name} holds {i}": numbers
         for name, values in held.items()
-        for i, value in enumerate(values)
-        if name != "model" or isinstance(value, Tensor)
+        for i, numbers in enumerate(values if len(values) < 64 else [torch.cat([each.flatten() for each in values])])
     }
+
+
+def _numbers(value: object) -> list[Tensor]:
+    if isinstance(value, dict | list | tuple):
+        return [found for inner in (value.values() if isinstance(value, dict) else value) for found in _numbers(inner)]
+    if isinstance(value, Tensor):
+        return [modules.as_real(value.detach()).double()]
+    is_number = isinstance(value, int | float | np.number | np.ndarray) and nested.can_pack(value)
+    return [torch.as_tensor(np.asarray(value, dtype=float))] if is_number else []
 
 
 def _events(config: Config) -> Witness:

@@ -43,10 +43,12 @@ def lines(results: Results) -> pd.DataFrame:
             continue
         short = (status[i] == "stalled") & (stop.when[i] < stop.when[i].max())
         notes = remarks({"fell back": fell_back[i].sum(), "cut short": short.sum()} | odd)
+        count, failed = f"{(~stop.never[i]).sum()}/{len(i)}{notes}", status[i] == "failed"
+        i = i if failed.all() else i[~failed]  # Where a job failed says nothing of the budget or the events.
         found.append(
             [
                 label,
-                f"{(~stop.never[i]).sum()}/{len(i)}{notes}",
+                count,
                 span(budget[i]),
                 _median(t90[i]),
                 _median(t95[i]),

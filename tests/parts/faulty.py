@@ -1,7 +1,10 @@
 """Users' parts that go wrong in each of the ways that the framework must withstand."""
 
+import argparse
 import os
+import random
 import signal
+from collections import deque
 from pathlib import Path
 
 import lightning as L
@@ -131,6 +134,9 @@ class Awkward(nn.Module):
         if kind in ("numpy", "unseeded"):
             source = np.random if kind == "numpy" else np.random.default_rng()
             self.embed.weight.data = torch.tensor(source.standard_normal((vocab, width))).float()
+        self._mean, self.helper = torch.zeros(width), argparse.Namespace(calls=0)
+        if kind == "generators":
+            self._drawn, self.generator = np.random.default_rng(np.random.randint(99)), torch.Generator().manual_seed(1)
         if kind == "hook":
             self.head.weight.register_hook(lambda gradient: gradient * 0)
 
@@ -139,6 +145,14 @@ class Awkward(nn.Module):
         if self.kind == "counter":
             self.calls += self.training
             x = x * (1 + self.calls / 10)
+        if self.kind == "hidden_state" and self.training:
+            self._mean = 0.9 * self._mean + 0.1 * x.detach().mean(0)
+            x = x - self._mean
+        if self.kind == "generators" and self.training:
+            x = x * self._drawn.uniform(0.5, 1.5) + torch.randn((), generator=self.generator, dtype=torch.float32)
+        if self.kind == "helper":
+            self.helper.calls += 1
+            x = x * self.helper.calls
         if self.kind == "numpy_noise" and self.training:
             x = x * np.random.uniform(0.5, 1.5)
         x = {"complex": lambda: (x * self.phase).abs(), "autograd": lambda: _Cube.apply(x / 2), "cast": x.float}.get(
@@ -180,3 +194,39 @@ class Halver(L.Callback):
 class OnlyValidates(L.Callback):
     def on_validation_end(self, trainer, module):
         trainer.should_stop = True
+
+
+class Averager(Intervention):
+    """Keeps ordinary Python state between steps."""
+
+    def __init__(self, kind: str = "plain"):
+        self.kind = kind
+
+    def prepare(self, run):
+        self.count, self.last, self.dice = 0, deque(maxlen=12), random.Random(run.seed)
+        self.helper = argparse.Namespace(count=0)
+
+    def between(self, params, rows):
+        self.count += 1
+        self.helper.count += self.kind == "helper"
+        self.last.append(params.clone())
+        return torch.stack(list(self.last)).mean(0) * self.dice.random() if self.count % 5 == 0 else params
+
+
+class CountsForTheStep(Averager):
+    def gradient(self, gradient, step):
+        return gradient * self.factor()
+
+    def factor(self):
+        return self.count
+
+
+class FarTypo(SeededConstant):
+    @staticmethod
+    def grad(gradient, step):
+        return 2 * gradient
+
+
+class SetsUp(SeededConstant):
+    def setup(self, trainer, module, stage):
+        module.zero_grad()

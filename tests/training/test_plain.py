@@ -87,6 +87,8 @@ def parts(monkeypatch):
         ("autograd", "custom autograd function"),
         ("hook", "depends on hooks"),
         ("counter", "changes its attributes"),
+        ("hidden_state", "changes its attributes"),
+        ("generators", "changes its attributes"),
         ("numpy_noise", "draws from NumPy"),
     ],
 )
@@ -124,6 +126,22 @@ def test_a_model_that_casts_to_float32_has_the_defect_of_one_that_does_not(train
     probes = ["probe=[defect,defect_limit]", *CHEAP_DEFECT, "probe.defect.eta=1e-7", "probe.defect_limit.samples=1"]
     cast, plain = (train(*awkward(kind), *probes, out=kind).metrics for kind in ("cast", "plain"))
     pd.testing.assert_frame_equal(cast[["defect", "defect_limit"]], plain[["defect", "defect_limit"]])
+
+
+@pytest.mark.parametrize("fuse", ["fuse=true", "fuse=false"])
+def test_python_state_between_steps_resumes_and_branches(train, fuse):
+    command = ["+intervention.mean._target_=faulty.Averager", fuse]
+    last = folder(train(*command, "steps=13", out="resumed")).path / "checkpoint.safetensors"
+    branched, unbroken = train(*command, f"branch={last}", out="branched"), weights(train(*command))
+    assert torch.equal(weights(branched), unbroken) and torch.equal(weights(train(*command, out="resumed")), unbroken)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "lost"), [("Averager", "helper", "helper"), ("CountsForTheStep", "x", "count")]
+)
+def test_state_that_would_be_lost_fails_the_job(train, capsys, name, kind, lost):
+    train(f"+intervention.mean._target_=faulty.{name}", f"intervention.mean.kind={kind}", status=1)
+    assert f"between changes {lost}," in capsys.readouterr().err
 
 
 def test_a_nested_target_is_built(train):

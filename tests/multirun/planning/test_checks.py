@@ -23,6 +23,9 @@ def own(group, name):
     [
         (own("intervention", "Typo"), "Typo.gradients is never called. Did you mean gradient? The hooks are initial"),
         (own("intervention", "TypoBesideAHook"), "gradients is never called"),
+        (own("intervention", "FarTypo"), "grad is never called. Did you mean gradient?"),
+        (own("intervention", "SetsUp"), "setup is Lightning's hook"),
+        (["model._target_=faulty.Awkward", "model.kind=helper"], "changes state that cannot be checkpointed"),
         (own("intervention", "LightningHook"), "on_before_optimizer_step is Lightning's hook"),
         (own("intervention", "OnlyReports"), "has no hook that would do anything"),
         (own("probe", "ProbeTypo"), "Did you mean measure?"),
@@ -115,3 +118,8 @@ def test_a_suggestion_is_made_only_when_something_is_near():
     assert nearest("shedule", ["seed", "steps"]) == "Choose from: seed, steps."
     assert "Did you mean" not in nearest("model.dropout", ["model.width", "model.heads"])
     assert nearest("model.widht", ["model.width", "model.heads"]) == "Did you mean model.width?"
+
+
+def test_jobs_that_differ_only_in_a_key_of_ones_own_are_said_to_be_one(train, capsys):
+    assert len(train("+seeds=0,1,2").runs) == 1
+    assert capsys.readouterr().out.count("differ only in +seeds are one run") == 1

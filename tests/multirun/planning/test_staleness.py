@@ -167,6 +167,43 @@ class Net(torch.nn.Module):
     assert "is stale" in mine({}, "model=loads")[1]
 
 
+LOADS = "def __init__(self): self.k = load()['k'], 'text'\n    def "
+
+
+@pytest.mark.parametrize(
+    ("group", "body"),
+    [
+        ("probe", LOADS + "measure(self, rows): return {'k': rows.params[:, 0] * self.k[0]}"),
+        ("intervention", LOADS + "weights(self, params, step): return params / (1 + (step.t == 15) * self.k[0])"),
+        ("intervention", "def due(self, t): return t == 15\n    def between(self, w, rows): return w * load()['k']"),
+    ],
+)
+def test_a_file_that_a_piece_loads_counts(mine, tmp_path, group, body):
+    source = f"import json\nfrom grokking.callbacks import *\nload = lambda: json.load(open({str(tmp_path / 'k')!r}))\n"
+    files = {
+        "loads.py": f"{source}class Own({group.title()}):\n    {body}",
+        f"{group}/loads.yaml": "_target_: loads.Own",
+    }
+    for value, verdict in (2, "1 run in"), (2, "already finished"), (3, "is stale"):
+        (tmp_path / "k").write_text(f'{{"k": {value}}}')
+        assert verdict in mine(files, f"{group}=loads")[1]
+
+
+def test_a_backup_of_later_code_is_the_stale_one(mine, tmp_path):
+    def version(factor):
+        files = {
+            "intervention/edited.yaml": "_target_: edited.Shrink",
+            "edited.py": SHRINK.format(f"return params * {factor}"),
+        }
+        return mine(files, "intervention=edited")[0]
+
+    version(0.9), version(0.8)
+    shutil.copytree(tmp_path / "runs", tmp_path / "backup")
+    (tmp_path / "backup").rename(tmp_path / "runs/backup")
+    runs = version(0.9).runs
+    assert sorted(zip(runs.stale, runs.run.str.startswith("backup"), strict=True)) == [(False, False), (True, True)]
+
+
 def test_a_job_runs_the_code_that_was_there_when_its_command_began(mine, tmp_path):
     """The first job edits the second one's intervention, which its worker has not imported yet."""
     honest, edited = SHRINK.format("return params * 1.0"), SHRINK.format("return params * 0.5")
