@@ -10,17 +10,23 @@ import torch
 from grokking import randomness
 from grokking.backend.precision import float64
 from grokking.callbacks.methods import read_by
-from grokking.config import built_in
+from grokking.callbacks.part import Part
+from grokking.config import Node, built_in
 from grokking.errors import UserError
-from grokking.piece import STEP_HOOKS, Hooks
+from grokking.piece import STEP_HOOKS, Hooks, Window
 from grokking.storage import nested
 from grokking.training.population import Population
 from grokking.training.schedules import scheduled
 from grokking.training.trainee import Trainee
 
 
-class Intervention(Hooks, L.Callback):
+class Intervention(Hooks, Part):
     """Changes training. Override any of the hooks of `grokking.piece.Hooks`."""
+
+    group = "intervention"
+
+    def take(self, options: Node) -> None:
+        self.window = Window.of(options)
 
     def on_train_batch_end(self, trainer: L.Trainer, module: Any, *_: Any) -> None:
         population = module.population

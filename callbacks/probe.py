@@ -10,6 +10,7 @@ from grokking import randomness
 from grokking.backend.kernel import Tensors
 from grokking.backend.precision import float64
 from grokking.callbacks.observer import Observer
+from grokking.callbacks.part import Part
 from grokking.config import Config, Node, targets
 from grokking.errors import UserError
 from grokking.rows import Rows
@@ -24,16 +25,19 @@ class NoMeaningError(UserError):
     """A probe has no meaning for this task or model. It then measures nothing."""
 
 
-class Probe(Observer):
+class Probe(Observer, Part):
     """Reads the runs and returns named per-row numbers, which become columns of `metrics.csv`.
 
     One instance serves a whole fused group. What it must remember about a run goes, as tensors, into
     `run.memory[self.name]`, which is checkpointed.
     """
 
-    name = ""
+    group, name = "probe", ""
     every: int | None = None  # Measure at the first record on or after each multiple. None is every record.
     brief: ClassVar[Node] = {}  # Options with which a few steps show all that it does, for the witness.
+
+    def take(self, options: Node) -> None:
+        self.every = options["every"]
 
     def check(self, run: Run) -> None:
         """Raise `UserError` if this cannot work on such a run. Called before any job trains."""

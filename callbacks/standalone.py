@@ -20,6 +20,7 @@ from torch import nn
 
 from grokking.backend.kernel import Tensors
 from grokking.backend.precision import tensor_cores
+from grokking.callbacks.hooks import check_windows
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.probe import DEFAULT_PROBES, check_probes
 from grokking.callbacks.probes.defect import Defect
@@ -174,7 +175,7 @@ class Attach(_Attachment):
 
     @property
     def state_key(self) -> str:
-        return self._generate_state_key(out=self.folder.path.name)
+        return self._generate_state_key(out=str(self.folder.path))
 
     def evaluator_for(self, module: L.LightningModule, p: int) -> Evaluator:
         self.examples = Examples(module.trainer.train_dataloader)
@@ -188,6 +189,8 @@ class Attach(_Attachment):
             raise UserError(f"{folder.path} holds the run of another training. Choose a new folder.")
         run.config = run.config.replace(data_digest=digest(self.setting or begun))
         self._find_baseline(run)
+        if not at:
+            check_windows(run.interventions, 0, max(self.trainer.max_steps, 0))
         for piece in run.interventions:
             piece.check(run)
         for line in check_probes(probes, run):
@@ -294,7 +297,7 @@ class TrajectoryLogger(_Stateful):
     @property
     def state_key(self) -> str:
         return self._generate_state_key(
-            folder=self.folder.path.name, every=self.eval_every, parameters=self.probe.parameters
+            folder=str(self.folder.path), every=self.eval_every, parameters=self.probe.parameters
         )
 
     def evaluator_for(self, module: L.LightningModule, p: int) -> Evaluator:

@@ -30,6 +30,7 @@ class Step:
     lr: Tensor  # After warm-up and schedules. With `groups`, an optimiser gets this and wd for each weight.
     wd: Tensor
     network: Network
+    lr_scale: Tensor | float = 1.0  # For each weight, from `groups`.
 
     def named(self, flat: Vector) -> Tensors:
         return self.network.layout.named(flat)
@@ -51,6 +52,10 @@ class Window(NamedTuple):
     start: int = 0
     end: int = MAX_STEPS
     every: int = 1
+
+    @classmethod
+    def of(cls, node: Node) -> "Window":
+        return cls(node["start"], MAX_STEPS if node["end"] is None else node["end"], node["every"])
 
     def __contains__(self, t: object) -> bool:
         return t in range(self.start, self.end + 1, self.every)

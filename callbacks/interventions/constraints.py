@@ -70,7 +70,7 @@ class DecayToInit(Intervention):
         self.origin = run.params.clone()
 
     def update(self, update: Vector, step: Step) -> Vector:
-        return update + step.lr * self.rate * (self.origin - step.params)
+        return update + step.lr * step.lr_scale * self.rate * (self.origin - step.params)
 
 
 class Freeze(Intervention):

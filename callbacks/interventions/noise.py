@@ -19,4 +19,4 @@ class UpdateNoise(Intervention):
         self.stream = torch.tensor(randomness.key(run.seed, self.name))
 
     def update(self, update: Vector, step: Step) -> Vector:
-        return update + step.lr * self.sigma * randomness.normal(self.stream, step.t, len(update))
+        return update + step.lr * step.lr_scale * self.sigma * randomness.normal(self.stream, step.t, len(update))

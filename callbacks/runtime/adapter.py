@@ -153,8 +153,7 @@ class Adapter(L.Callback):
         return dataclasses.replace(step, lr=lr, wd=wd)
 
     def _begin_step(self, optimizer: Optimizer) -> None:
-        if changed := modules.trainable(self.model).keys() ^ self.layout.blocks.keys():
-            raise UserError(f"{min(changed)} has been frozen or thawed since training began. Use intervention=freeze.")
+        self.run.network.require_same_weights(self.model)
         self.read_weights()
         now = self.run.now
         step = self.with_rates(next_step(now, self.run.network), optimizer)

@@ -21,7 +21,8 @@ def choose(group: str, choices: Choices | None, eval_every: int) -> dict[str, tu
     base, found = Probe if group == "probe" else Intervention, {}
     for choice in choices if isinstance(choices, list | tuple) else [choices] * (choices is not None):
         if isinstance(choice, Probe | Intervention) and isinstance(choice, base):
-            named = {type(choice).__name__.lower(): (describe(choice), choice)}
+            window = choice.window._asdict() if "window" in vars(choice) and isinstance(choice, Intervention) else {}
+            named = {type(choice).__name__.lower(): (describe(choice) | window, choice)}
         elif isinstance(choice, str | Mapping):
             options = {choice: {}} if isinstance(choice, str) else choice
             named = {name: _from_file(group, name, given, eval_every) for name, given in options.items()}
@@ -30,7 +31,7 @@ def choose(group: str, choices: Choices | None, eval_every: int) -> dict[str, tu
         for name, (node, instance) in named.items():
             if name in found:
                 raise UserError(f"{group}= lists {name} twice.")
-            check_hooks(type(instance), base)  # type: ignore[arg-type]
+            check_hooks(type(instance), base)
             instance.name = name if group == "probe" else f"{group}.{name}"
             found[name] = node, instance
     return found

@@ -9,6 +9,7 @@ from lightning.pytorch.loggers import Logger
 
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.runtime.adapter import Adapter
+from grokking.errors import UserError
 from grokking.piece import Step
 from grokking.training.plain import PlainModule
 from grokking.training.population import Population
@@ -53,6 +54,11 @@ class PlainAdapter(Adapter):
     def at_pause(self) -> None:
         if self.population.step % self.population.eval_every:
             super().at_pause()
+
+    def on_train_end(self, trainer: L.Trainer, module: L.LightningModule) -> None:
+        if self.population.live and not trainer.should_stop:
+            raise UserError(f"Lightning's loop ended at step {self.population.step}, though no callback stopped it.")
+        super().on_train_end(trainer, module)
 
     def on_train_epoch_end(self, trainer: L.Trainer, module: L.LightningModule) -> None:
         if self.population.step == self.pause_at:

@@ -28,17 +28,17 @@ class Manifold(Analysis):
         self.modes, self.controls, self.multiples = modes, controls, multiples
 
     def __call__(self, stored: StoredRun) -> Tables:
-        if stored.summary["t95"] is None:
-            raise NotApplicableError(
-                f"it never grokked (no record reached 95% test accuracy in {stored.summary['steps']} steps), "
-                "so it has no grokked weights to compare. Continue it with a larger `steps`"
-            )
         try:
             stored.run.task.pairs("it")
             stored.run.network.require_sites()
             stored.run.network.embeddings(stored.run.params)
         except UserError as error:
             raise NotApplicableError(str(error).rstrip(".")) from None
+        if stored.summary["t95"] is None:
+            raise NotApplicableError(
+                f"it never grokked (no record reached 95% test accuracy in {stored.summary['steps']} steps), "
+                "so it has no grokked weights to compare. Continue it with a larger `steps`"
+            )
         parts = defaultdict(list)
         for index, name in enumerate(stored.run.task.operations):
             for title, table in _Study(self, stored, index).tables().items():

@@ -106,6 +106,13 @@ class StoredRun:
         modules.load(self.run.network.model, self._buffers(step))
         return Rows([self.run], step, params, self.evaluator)
 
+    def data(self) -> dict[str, tuple[Tensor, ...]]:
+        real = torch.float64 if self.config.precision == "fp64" else torch.float32
+        return {
+            name: tuple(part.to(real) if part.is_floating_point() else part for part in pair)
+            for name, pair in self.task.data().items()
+        }
+
     def model(self, step: int | None = None) -> nn.Module:
         """A plain module with the last weights, or with those of a snapshot."""
         if step is not None and step not in self.snapshots:

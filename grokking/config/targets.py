@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import types
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -48,6 +49,10 @@ def takes(target: str, option: str) -> bool:
     return option in _parameters(target)
 
 
+def takes_any(target: str) -> bool:
+    return any(each.kind is each.VAR_KEYWORD for each in _parameters(target).values())
+
+
 def is_torch_optimizer(target: str) -> bool:
     import torch  # Whoever defines one has imported it already.
 
@@ -67,6 +72,11 @@ def framework_options(group: str) -> Node:
     return WINDOW if group in ("intervention", "curriculum") else {}
 
 
+@functools.cache
+def framework_schema(group: str) -> type[pydantic.BaseModel]:
+    return pydantic.create_model("Options", __base__=Keys, **framework_options(group))
+
+
 def _supplied(target: str, group: str) -> tuple[str, ...]:
     """The arguments that the framework passes, and that are therefore no options."""
     if group == "optimizer" and is_torch_optimizer(target):
@@ -78,10 +88,13 @@ def _supplied(target: str, group: str) -> tuple[str, ...]:
 
 @functools.cache
 def _parameters(target: str) -> Mapping[str, inspect.Parameter]:
+    found = locate(target)
+    if inspect.isclass(found) and inspect.isfunction(type(found).__call__):  # Its metaclass passes the options on.
+        found = types.MethodType(found.__init__, found) if found.__init__ is not object.__init__ else lambda: None
     try:
-        return inspect.signature(locate(target), eval_str=True).parameters
+        return inspect.signature(found, eval_str=True).parameters
     except NameError:  # An annotation that exists only for type checkers.
-        return inspect.signature(locate(target)).parameters
+        return inspect.signature(found).parameters
 
 
 @functools.cache

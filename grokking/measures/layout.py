@@ -78,6 +78,11 @@ class Layout:
                 layers[name.removesuffix("in_proj_weight")] += parts
             elif match := _PROJECTION.search(name):
                 layers[name[: match.start()]].append(((match[1] or match[2])[0].upper(), block))
-        if not layers or any(sorted(kind for kind, _ in layer) != sorted("QKVO") for layer in layers.values()):
+        unknown = any(re.search(r"qkv|c_attn", name) for name in self.blocks)
+        if (
+            unknown
+            or not layers
+            or any(sorted(kind for kind, _ in layer) != sorted("QKVO") for layer in layers.values())
+        ):
             return {name: block for name, block in self.blocks.items() if len(block.shape) >= 2}
         return {f"L{i}.W_{kind}": block for i, layer in enumerate(layers.values()) for kind, block in layer}

@@ -100,7 +100,7 @@ class Results:
 
     def data(self, run: str, trust: str | None = None) -> dict[str, tuple["Tensor", "Tensor"]]:
         """Each split's inputs and targets, as the run had them."""
-        return dict(self._stored(run, trust).task.data())
+        return dict(self._stored(run, trust).data())
 
     def _stored(self, run: str, trust: str | None) -> Any:
         from grokking.analysis import StoredRun

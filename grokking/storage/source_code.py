@@ -70,12 +70,23 @@ def snapshot() -> dict[str, bytes]:
 
 def refresh() -> None:
     """Notice what has been edited since this process last launched a sweep, so that it is imported again."""
-    if any(_on_disk(path) != source for path, source in _pinned.items()):
+    importlib.invalidate_caches()
+    if any(_on_disk(path) != source or _is_shadowed(path) for path, source in _pinned.items()):
         _forget(list(_pinned))
         _pinned.clear()
-    importlib.invalidate_caches()
     targets.forget()
     digests.cache_clear()
+
+
+def _is_shadowed(path: str) -> bool:
+    """Whether the module that came from this file would now come from another."""
+    names = [
+        name for name, module in list(sys.modules.items()) if getattr(module, "__dict__", {}).get("__file__") == path
+    ]
+    specs = [(name, PathFinder.find_spec(name.partition(".")[0])) for name in names if not name.startswith("__")]
+    return any(
+        spec and not path.startswith((*(spec.submodule_search_locations or []), str(spec.origin))) for _, spec in specs
+    )
 
 
 def _on_disk(path: str) -> bytes | None:

@@ -86,6 +86,11 @@ def check(run: Run, parent: Parent) -> None:
         raise UserError(
             f"steps={config.steps} ends before step {parent.step}, where the branch begins. It counts from 0."
         )
+    over = {"warmup": config.warmup} if config.warmup not in (0, parent.config.warmup) else {}
+    for name, node in ours.get("schedule", []):
+        over |= {f"schedule.{name}.steps": node["steps"]} if (name, node) not in theirs.get("schedule", []) else {}
+    for key in (key for key, steps in over.items() if steps <= parent.step < config.steps):
+        raise UserError(f"{key}={over[key]} is over by step {parent.step}, where the branch begins. It counts from 0.")
     t_stop = events.of(_inherited_records(run, parent), config)["t_stop"]
     if config.steps > parent.step >= events.last_step([events.Budget.of(config)], t_stop):
         raise UserError(

@@ -20,7 +20,9 @@ def learning_rate(state: Tensors) -> Tensor:
 
 
 def next_step(state: Tensors, network: Network) -> Step:
-    return Step(state["done"] + 1, state["params"], learning_rate(state), state["wd"], network)
+    return Step(
+        state["done"] + 1, state["params"], learning_rate(state), state["wd"], network, state.get("lr_scale", 1.0)
+    )
 
 
 class Chain:

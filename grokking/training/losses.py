@@ -95,6 +95,7 @@ def _own(node: Node, task: Task) -> PerExample:
             return torch.func.functional_call(function, held, (outputs, labels))
         return function(outputs, labels)
 
+    shapes = f"outputs {list(outputs.shape)} and targets {list(labels.shape)}"
     try:
         whole = call(outputs, labels)
         each = functools.partial(_alone if whole.ndim == 0 else _by_example, call)
@@ -102,12 +103,13 @@ def _own(node: Node, task: Task) -> PerExample:
             each(outputs, labels).mean(), whole.mean(), rtol=1e-4
         )
     except Exception as error:
-        shapes = f"outputs {list(outputs.shape)} and targets {list(labels.shape)}"
         raise UserError(f"The loss {name} fails on {shapes}: {error!r}") from None
+    if whole.shape not in ((), (5,), (5, 1), outputs.shape):
+        raise UserError(f"The loss {name} gives the shape {list(whole.shape)} for {shapes}. Does it broadcast them?")
     if not agrees:
         raise UserError(
-            f"The loss {name} is not a mean over the examples. Let it return each example's loss, as reduction=none "
-            "does, and put what depends on the whole batch into a batch_penalty."
+            f"The loss {name} is not a mean over the examples, on {shapes}. Let it return each example's loss, as "
+            "reduction=none does, and put what depends on the whole batch into a batch_penalty."
         )
     return each
 

@@ -14,7 +14,7 @@ from grokking.errors import UserError
 from grokking.measures.layout import Block, Layout
 from grokking.training.modules import activations, constants, trainable
 
-_POSITIONS = re.compile(r"(?i)(^|[._])(pos|positions?|positional|pos_?emb\w*|wpe)([._]|$)")
+_POSITIONS = re.compile(r"(?i)(^|[._])(pe|pos|positions?|positional|pos_?emb\w*|wpe)([._]|$)")
 
 
 def _like(inputs: Tensor, params: Tensor) -> Tensor:
@@ -35,7 +35,8 @@ class _Methods(nn.Module):
 class Network:
     """Runs a model on any row. The model's own trainable weights are never read."""
 
-    def __init__(self, model: nn.Module, p: int, foreign: bool = True) -> None:
+    def __init__(self, model: nn.Module, p: int, foreign: bool = True, vocab: int = 0, classes: int = 0) -> None:
+        """Where the task's sizes are given, they tell the embedding and the read-out from the other layers."""
         self.model, self.p, self._methods = model, p, _Methods(model)
         self.foreign = foreign  # Whether the user's code built it, and so may have done anything to it.
         self.layout = Layout({name: weight.shape for name, weight in trainable(model).items()})
@@ -45,9 +46,12 @@ class Network:
             for kind in (nn.Embedding, nn.Linear)
         )
         tables = [name for name, table in self._tables.items() if len(table.weight) >= p > 0]
-        name = next((name for name in tables if not _POSITIONS.search(name)), next(iter(tables), ""))
+        name = min(tables, key=lambda n: (bool(_POSITIONS.search(n)), len(self._tables[n].weight) != vocab), default="")
+        last = min(
+            reversed(self._linear), key=lambda n: len(self._linear[n].weight) not in (classes, vocab), default=""
+        )
         self.embedding = self.layout.blocks.get(getattr(model, "embedding_name", name))
-        self.unembedding = self.layout.blocks.get(getattr(model, "unembedding_name", next(reversed(self._linear), "")))
+        self.unembedding = self.layout.blocks.get(getattr(model, "unembedding_name", last))
 
     @property
     def hidden_matrices(self) -> dict[str, Block]:
@@ -104,6 +108,10 @@ class Network:
                 "its attribute `unembedding_name`."
             )
         return self.unembedding.of(params)
+
+    def require_same_weights(self, model: nn.Module) -> None:
+        if changed := trainable(model).keys() ^ self.layout.blocks.keys():
+            raise UserError(f"{min(changed)} has been frozen or thawed since training began. Use intervention=freeze.")
 
     def require_sites(self) -> None:
         if not (hasattr(self.model, "sites") and hasattr(self.model, "readout")):

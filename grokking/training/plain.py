@@ -1,6 +1,7 @@
 """The plain step: one ordinary module, `loss.backward()` and a `torch.optim` optimiser, in Lightning's own loop."""
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -35,6 +36,7 @@ class RowOptimizer(torch.optim.Optimizer):
             loss = closure() if closure else None
         run, (group,), model = self.run, self.param_groups, self.run.network.model
         assert isinstance(run.optimizer, Optimizer)
+        run.network.require_same_weights(model)
         with torch.no_grad(), float64(run.config.precision == "fp64"):
             layout = run.network.layout
             params = layout.flat(modules.trainable(model))
@@ -69,14 +71,15 @@ def has_modes(optimizer: object) -> bool:
 
 @dataclasses.dataclass
 class _Epoch:
-    """The numbers of the batches up to the next multiple of `eval_every`, which is a Lightning epoch."""
+    """Counts the batches up to the next multiple of `eval_every`, which is a Lightning epoch."""
 
     population: Population
-    batches_in_step: int
+    trainer: L.Trainer
 
     def __iter__(self) -> Iterator[int]:
-        step, every = self.population.step, self.population.eval_every
-        return iter(range(step * self.batches_in_step, (step // every + 1) * every * self.batches_in_step))
+        steps = self.population.eval_every - self.population.step % self.population.eval_every
+        # A callback may set the accumulation after Lightning has begun to draw.
+        return itertools.takewhile(lambda i: i < steps * self.trainer.accumulate_grad_batches, itertools.count())
 
 
 class PlainModule(PopulationModule):
@@ -103,7 +106,11 @@ class PlainModule(PopulationModule):
         return self.optimizer
 
     def train_dataloader(self) -> _Epoch:
-        return _Epoch(self.population, self.trainer.accumulate_grad_batches)
+        return _Epoch(self.population, self.trainer)
+
+    def on_before_batch_transfer(self, batch: int, dataloader_idx: int) -> int:
+        in_step = self.trainer.accumulate_grad_batches
+        return self.population.step * in_step + batch % in_step
 
     def on_fit_start(self) -> None:
         super().on_fit_start()

@@ -39,9 +39,8 @@ class Run:
 
     def __init__(self, config: Config, table: Table | None = None, task: Task | None = None) -> None:
         task = task or build_task(config, table)
-        self._begin(
-            config, Network(build_model(config, task), task.p, not built_in.is_built_in(config.model["_target_"]))
-        )
+        foreign = not built_in.is_built_in(config.model["_target_"])
+        self._begin(config, Network(build_model(config, task), task.p, foreign, task.vocab, task.classes))
         self.use(task)
 
     def _begin(self, config: Config, network: Network) -> None:

@@ -11,7 +11,6 @@ from grokking import randomness
 from grokking.backend.kernel import Tensors
 from grokking.backend.precision import float64
 from grokking.config import Config, Node, targets
-from grokking.config.values import MAX_STEPS
 from grokking.piece import Hooks, Optimizer, Piece, Window
 from grokking.storage import nested
 from grokking.training.run import Run
@@ -55,6 +54,8 @@ class Trainee(Run):
                 if isinstance(value, float) and vars(piece).get(key) == value
             ]
             numbers |= {f"{name}/{key}": piece.tensors()[key] for key in real if not isinstance(piece, Schedule)}
+        if self.optimizer is None and not targets.takes(self.config.optimizer["_target_"], "weight_decay"):
+            del numbers["wd"]
         for schedule in self.schedules:
             check(schedule, numbers)
 
@@ -109,5 +110,5 @@ def build_interventions(config: Config) -> list[Hooks]:
 def build_intervention(group: str, name: str, node: Node) -> Hooks:
     piece: Hooks = targets.build(node, group)
     piece.name = f"{group}.{name}"
-    piece.window = Window(node["start"], MAX_STEPS if node["end"] is None else node["end"], node["every"])
+    piece.window = Window.of(node)
     return piece

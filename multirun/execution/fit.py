@@ -8,7 +8,7 @@ import lightning as L
 import torch
 from hydra.utils import instantiate
 from lightning.fabric.plugins.environments import LightningEnvironment
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 
 from grokking import randomness
 from grokking.backend import arithmetic
@@ -109,5 +109,7 @@ def _plain(
         "logger": logger or False,
         "log_every_n_steps": config.eval_every,
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in theirs),
+        "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in theirs),
+        "enable_model_summary": any(isinstance(callback, ModelSummary) for callback in theirs),
         "default_root_dir": job.folder.path,
     }

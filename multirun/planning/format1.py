@@ -50,7 +50,8 @@ def _misread_attention(network: Network) -> bool:
 
 
 def _misread_hidden(network: Network) -> bool:
-    ends, blocks = (network.embedding, network.unembedding), network.layout.blocks.items()
+    guessed = Network(network.model, network.p)  # Format 1 did not look at the task's sizes.
+    ends, blocks = (guessed.embedding, guessed.unembedding), network.layout.blocks.items()
     return list(network.hidden_matrices) != [
         n for n, b in blocks if len(b.shape) == 2 and b not in ends and "pos" not in n
     ]

@@ -116,6 +116,8 @@ class Planner:
                 f"table={config.table}: {job.table.describe()}" if job.table else f"task={config.op}: {task.describe()}"
             )
             self.notes[f"{source}."] = None
+        if task.kind == "real" and config.tolerance is None:
+            self.notes["Without tolerance=, real targets have no accuracy, and so no event or early stop."] = None
         if (config.batch_size or 0) > max(MAX_BATCH, task.train_size):
             raise UserError(f"batch_size={config.batch_size} is over both {MAX_BATCH:,} and the training set's size.")
         sizes = [task.vocab, task.classes, task.capacity, task.train_capacity, list(task.tokens.shape[1:])]

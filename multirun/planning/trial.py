@@ -144,6 +144,11 @@ def try_plain_parts(run: Trainee) -> None:
     for name, callback in callbacks.items():
         if not isinstance(callback, L.Callback):
             raise UserError(f"callbacks.{name} must be a Lightning Callback.")
+        if any(kind.__name__.endswith("WeightAveraging") for kind in type(callback).__mro__):
+            raise UserError(
+                f"callbacks.{name} uses its average only in validation and after training, so no record would show "
+                "it. Average the weights in an intervention or a probe."
+            )
         hooks = [hook for hook in vars(L.Callback) if hook.startswith("on_") or hook in ("setup", "teardown")]
         defined = [hook for hook in hooks if getattr(type(callback), hook) is not getattr(L.Callback, hook)]
         if all(hook.startswith(_NEVER_CALLED) for hook in defined):

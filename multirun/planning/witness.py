@@ -23,12 +23,14 @@ from grokking.callbacks.runtime.plain_adapter import PlainAdapter
 from grokking.config import Config, Node, built_in, targets
 from grokking.measures.defect import Minibatch
 from grokking.multirun.planning.jobs import complete
+from grokking.piece import Hooks, Window
 from grokking.storage import events, nested
 from grokking.storage.folder import Folder
 from grokking.storage.provenance import FAILED, OWN_PROBE, Witness
 from grokking.tasks.tables import Table
 from grokking.tasks.task import few_examples
 from grokking.training import modules
+from grokking.training.chain import Chain
 from grokking.training.evaluator import Evaluator
 from grokking.training.fused import FusedStep
 from grokking.training.plain import PlainModule
@@ -48,7 +50,7 @@ def witness(config: Config, table: Table | None, fused: bool) -> Witness:
             _rehearse(config, table, fused, Folder(Path(scratch)), found)
         except Exception as error:
             found[FAILED] = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:100]}"
-    return found | _events(config)
+    return found | _events(config) | _windows()
 
 
 class _SmallBatches(Evaluator):
@@ -226,6 +228,13 @@ def _events(config: Config) -> Witness:
     found = events.of(history, config.replace(eval_every=100))
     grid = sum(events.is_record(step, 1) for step in range(1000))
     return {f"event {name}": str(value) for name, value in (found | {"grid": grid}).items()}
+
+
+def _windows() -> Witness:
+    """The steps above have them all open."""
+    (piece := Hooks()).window = Window(3, 9, 2)
+    states = [{"done": torch.tensor(t), "/window": torch.tensor(piece.window)} for t in range(12)]
+    return {"windows": str([(bool(Chain([], state).active(piece)), piece.due(t)) for t, state in enumerate(states)])}
 
 
 def _columns(source: str, values: dict[str, float]) -> Witness:

@@ -49,8 +49,9 @@ def run(application: Application, arguments: list[str]) -> int:
             flags += ["--shell-completion" if options.shell_completion else "--hydra-help", *options.overrides]
             return _hydra(application, flags)
         found = survey(session, options.overrides, options.multirun)
-        if options.cfg == "job":
+        if options.cfg in ("job", "all"):
             _check(found, training=False)
+        if options.cfg == "job":
             print(show.jobs(found.jobs, options.resolve, options.package), end="")
             return 0
         if options.cfg or options.info:

@@ -22,6 +22,7 @@ from grokking.multirun.plugins import keys, user_configs
 from grokking.multirun.plugins.overrides import Speller, read
 from grokking.multirun.plugins.resolver import Resolver
 from grokking.multirun.plugins.session import Session
+from grokking.storage import source_code
 from grokking.tasks.keys import unused, validate
 
 FUSED, GRID = "hydra_plugins.grokking.Fused", "hydra_plugins.grokking.Grid"
@@ -156,7 +157,8 @@ def _unused(config: Config, given: set[str]) -> set[str]:
         return unused(config)
     from grokking.tasks import build
 
-    return build.unused(*build.with_data(config))
+    with source_code.pinned():
+        return build.unused(*build.with_data(config))
 
 
 def needs_force(line: str, base: Base) -> bool:

@@ -1,6 +1,5 @@
 """Which keys a job has: setting them, and saying why one would have no effect."""
 
-import inspect
 import re
 from typing import Any
 
@@ -39,8 +38,7 @@ def is_taken(tree: Node, key: str) -> bool:
     """Whether the option's `_target_` has it. This imports the target."""
     if (name := target(tree, key)) is None or key.split(".")[-1] in targets.framework_options(key.split(".")[0]):
         return True
-    parameters = inspect.signature(targets.locate(name)).parameters.values()
-    return any(each.name == key.split(".")[-1] or each.kind is each.VAR_KEYWORD for each in parameters)
+    return targets.takes(name, key.split(".")[-1]) or targets.takes_any(name)
 
 
 def assign(tree: Node, key: str, value: Any, added: bool) -> bool:

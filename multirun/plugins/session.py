@@ -19,6 +19,7 @@ from hydra.version import VersionBase
 
 from grokking.errors import UserError
 from grokking.multirun.plugins import user_configs
+from grokking.storage import source_code
 
 
 class Ended(BaseException):
@@ -84,8 +85,16 @@ def required(group: str) -> Session:
     raise UserError(f"grokking's {group} runs only grokking's jobs. In your own application, set {group}=basic.")
 
 
+_added: set[str] = set()
+
+
 def make_importable(folders: Iterable[Path]) -> None:
-    sys.path += [path for folder in folders if (path := str(folder.resolve())) not in sys.path]
+    """After the libraries, but before the folders of earlier commands, which stored runs may still need."""
+    paths = [str(folder.resolve()) for folder in folders]
+    _added.update(path for path in paths if path not in sys.path)
+    earlier = [path for path in sys.path if path in _added and path not in paths]
+    sys.path[:] = dict.fromkeys([*(path for path in sys.path if path not in earlier), *paths, *earlier])
+    source_code.refresh()
 
 
 @contextlib.contextmanager

@@ -30,6 +30,8 @@ _TERMS = {
 
 def lines(results: Results) -> pd.DataFrame:
     """A line for each setting, as text."""
+    if not _has_accuracy(results):
+        return _losses(results)
     runs = settings.labelled(with_falls(results))
     stop, t90, t95, onset = (Outcomes.of(runs, event) for event in ("t_stop", "t90", "t95", "t_onset"))
     budget, probed = np.where(stop.censored, runs.steps, runs.budget), runs.probe.str.contains(r"\bdefect\b").to_numpy()
@@ -60,6 +62,26 @@ def lines(results: Results) -> pd.DataFrame:
     return pd.DataFrame(found, columns=["setting", "grokked", "budget", "t90", "t95", "t95 range", "onset", "lead"])
 
 
+def _has_accuracy(results: Results) -> bool:
+    return "train_acc" not in results.metrics or bool(results.metrics.train_acc.notna().any())
+
+
+def _losses(results: Results) -> pd.DataFrame:
+    """In place of `lines`, where nothing can grok."""
+    last = results.metrics.drop_duplicates("run", keep="last")[["run", "train_loss", "test_loss"]]
+    runs = settings.labelled(results.runs)[["run", "label", "status", "budget", "untreated"]].merge(last, how="left")
+    found = []
+    for label, everyone in runs.groupby("label", sort=False):
+        odd = Counter(everyone.status[everyone.status != "stalled"]) | Counter(untreated=everyone.untreated.sum())
+        counted = everyone[~everyone.untreated & (everyone.status != "failed")]
+        losses = [counted[column].fillna(np.inf) for column in ("train_loss", "test_loss")]
+        shown = [*(f"{each.median():.3g}" for each in losses), f"{losses[1].min():.3g} to {losses[1].max():.3g}"]
+        found.append(
+            [label, f"{len(everyone)}{remarks(odd)}", span(everyone.budget), *(shown if len(counted) else "–––")]
+        )
+    return pd.DataFrame(found, columns=["setting", "runs", "budget", "train loss", "test loss", "test loss range"])
+
+
 def _median(outcomes: Outcomes) -> str:
     return outcomes.show(outcomes.median())
 
@@ -73,6 +95,8 @@ def _lead(leads: np.ndarray) -> str:
 
 def caption(lines: pd.DataFrame) -> str:
     """Explains the terms that the lines use."""
+    if "test loss" in lines:
+        return "Last losses, as medians over seeds."
     text = " ".join(lines.drop(columns="setting").to_numpy().ravel()) + "(stale)" * any(
         "(stale)" in s for s in lines.setting
     )
@@ -83,7 +107,9 @@ def table(results: Results) -> Table:
     """The lines, less the columns that say nothing, as a terminal is narrow."""
     found = lines(results)
     text = caption(found)
-    found = found.drop(columns=[column for column in ("onset", "lead") if (found[column] == "–").all()])
+    found = found.drop(
+        columns=[column for column in ("onset", "lead") if column in found and (found[column] == "–").all()]
+    )
     if found.budget.nunique() == 1:
         text = f"Budget: {found.pop('budget').iloc[0]} steps. {text}"
     shown = Table(box=box.SIMPLE_HEAD, caption=Text(text, "dim"), caption_justify="left")
@@ -101,8 +127,11 @@ def draw(results: Results, path: Path) -> None:
     labels = runs.label.unique()
     styles = dict(zip(labels, _STYLES, strict=False))
     drawn = runs.loc[runs.label.isin(styles), ["run", "label", "t_onset"]].groupby("label").head(_MOST_SEEDS)
-    data = drawn.merge(results.metrics.reindex(columns=["run", "step", "train_acc", "test_acc", "defect"]))
+    columns = ["run", "step", "train_acc", "test_acc", "train_loss", "test_loss", "defect"]
+    data = drawn.merge(results.metrics.reindex(columns=columns))
     plots = {"test accuracy (faint: training)": Lines(data, "step", "test_acc", "label", faint="train_acc")}
+    if not _has_accuracy(results):
+        plots = {"test loss (faint: training)": Lines(data, "step", "test_loss", "label", faint="train_loss")}
     if len(defects := data[data.defect > 0]):
         plots["commutator defect (dot: onset)"] = Lines(defects, "step", "defect", "label", log="y", mark="t_onset")
     figure = Figure(figsize=(9, 1 + 2.6 * len(plots)), layout="constrained")

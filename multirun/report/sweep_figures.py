@@ -15,11 +15,9 @@ from grokking.multirun.report.studies.study import MissingRunsError, Study
 
 _PER_FIGURE, _MOST_DIAGRAMS, _MOST_PANELS = 8, 6, 8
 # The main columns, and whether their axis is logarithmic. A user's own columns follow them.
-_CURVES = {"train_acc": False, "test_acc": False, "defect": True, "fourier_energy": False}
-_CURVES |= {"loss_spike": True, "update_norm": True}
+_CURVES = {"train_acc": False, "test_acc": False, "train_loss": True, "test_loss": True, "defect": True}
+_CURVES |= {"fourier_energy": False, "loss_spike": True, "update_norm": True}
 _EXTRAS: tuple[str, ...] = (
-    "train_loss",
-    "test_loss",
     "defect_p",
     "commutator_norm",
     "grad_norm",
@@ -35,7 +33,8 @@ def sweep_figures(study: Study) -> Iterator[Figure]:
         return
     runs = settings.for_curves(study.results.runs)
     yield from _curves(study, runs)
-    ended = runs[runs.run.isin(study.runs.run)]
+    scored = study.results.metrics.dropna(subset="train_acc").run  # Without accuracy there is no event.
+    ended = runs[runs.run.isin(study.runs.run) & runs.run.isin(scored)]
     families = [family for _, family in ended.groupby(["setup", "intervention", "curriculum"], sort=False)]
     diagrams = [figure for family in families for figure in _phase_diagrams(family)]
     doses = [figure for family in families for figure in _dose_responses(family)]

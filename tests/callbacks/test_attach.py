@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 import grokking
 from grokking import report
 from grokking.callbacks import Intervention
+from grokking.callbacks.interventions.grokfast import Grokfast
 from grokking.callbacks.standalone import Attach, DefectMonitor, TrajectoryLogger
 from grokking.errors import UserError
 from grokking.multirun.plugins import user_configs
@@ -304,3 +305,12 @@ def test_two_of_a_kind_a_cast_and_the_first_releases_checkpoint(tmp_path):
     fit(later := monitors()[1:3], net, DataLoader(train, 21), steps=8, ckpt_path=path)
     assert [record["step"] for record in later[0].history] == [4, 8]
     assert later[1].folder.read("trajectory")["step"].tolist() == [0, 2, 4, 6, 8]
+
+
+def test_folders_of_one_name_a_bare_piece_and_an_empty_window(tmp_path):
+    fit([Attach(tmp_path / side / "run", [], (), 4) for side in "ab"])
+    assert len(grokking.load(tmp_path).runs) == 2
+    with pytest.raises(UserError, match="give Grokfast to Attach"):
+        fit([Grokfast(0.9, 1.0)])
+    with pytest.raises(UserError, match="would never act"):
+        fit([Attach(tmp_path / "late", [], Grokfast(0.9, 1.0, start=13))])

@@ -45,6 +45,10 @@ def focal(outputs, targets, gamma: float = 2.0):
     return (1 - (-each).exp()) ** gamma * each
 
 
+def squeezed(outputs, targets):
+    return (outputs.squeeze(-1) - targets) ** 2
+
+
 def summed(outputs, targets):
     return F.cross_entropy(outputs, targets, reduction="sum")
 

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch.optim.lr_scheduler import CosineAnnealingLR, LinearLR, MultiStepLR
 
 import grokking
-from grokking import randomness
+from grokking import randomness, report
 from grokking.errors import UserError
 from grokking.multirun.planning.plan import plan
 from grokking.multirun.plugins import user_configs
@@ -40,7 +40,6 @@ def stock(results, loss=F.cross_entropy, optimizer=adamw, scheduler=None, penalt
     settings = grokking.config.Config(**results.folders[run].summary()["config"])
     start, (x, y) = Trainee(settings), results.data(run)["train"]
     model, size = start.network.model.train(), torch.tensor(len(y))
-    x, y = (part.double() if part.is_floating_point() else part for part in (x, y))
     optimizer = optimizer(model)
     scheduler = scheduler and scheduler(optimizer)
     getattr(optimizer, "train", lambda: None)()
@@ -60,7 +59,7 @@ def stock(results, loss=F.cross_entropy, optimizer=adamw, scheduler=None, penalt
 def splits(results):
     """Each split's name, inputs and targets."""
     for name, parts in results.data(results.runs.run[0]).items():
-        yield name, *(part.double() if part.is_floating_point() else part for part in parts)
+        yield name, *parts
 
 
 def focal(outputs, targets):
@@ -117,11 +116,14 @@ def test_regression(train, outputs, fuse):
         assert 0 < last[f"{name}_acc"] == pytest.approx(float((error.amax(1) <= 0.4).double().mean()))
 
 
-def test_regression_without_a_tolerance_has_no_accuracy_or_event(train):
+def test_regression_without_a_tolerance_has_no_accuracy_or_event(train, capsys, tmp_path):
     results = train(*CURVE, "thresholds.t95=0.01", "thresholds.t90=0.01")
+    assert report.main([str(tmp_path / "runs")]) == 0
+    assert "test_loss" in (tmp_path / "runs/report/curves-1.csv").read_text()
     assert results.metrics[["train_acc", "test_acc"]].isna().all(axis=None)
     assert results.runs[["t_mem", "t90", "t95", "t_stop"]].isna().all(axis=None)
-    assert results.runs.steps[0] == 20
+    said = capsys.readouterr().out
+    assert results.runs.steps[0] == 20 and "grokked" not in said and f"{results.metrics.test_loss.iloc[-1]:.3g}" in said
 
 
 @both_steps
@@ -204,6 +206,12 @@ def test_groups(train, fuse):
     stock(results, optimizer=lambda model: torch.optim.AdamW(grouped(model), 1e-2, (0.9, 0.98), weight_decay=1))
 
 
+@pytest.mark.parametrize("name", ["update_noise", "decay_to_init"])
+def test_a_groups_rate_is_the_rate_of_what_scales_with_it(train, name):
+    scaled = train(*BLOBS, f"intervention={name}", 'groups=[{match:"*",lr_scale:2}]', out="scaled")
+    torch.testing.assert_close(weights(scaled), weights(train(*BLOBS, f"intervention={name}", "lr=2e-2")))
+
+
 def test_groups_and_a_schedule_reach_an_optimiser_of_pytorchs(train):
     schedule = ["schedule=cosine", "schedule.cosine.steps=20"]
     train(*BLOBS, GROUPS, "optimizer._target_=torch.optim.NAdam", *schedule, "steps=7")
@@ -235,6 +243,11 @@ def test_a_librarys_optimiser_trains_and_resumes(train, target, kind):
     ("overrides", "cause"),
     [
         ([*BLOBS, "loss._target_=own_work.summed"], "not a mean over the examples"),
+        ([*CURVE, "task.outputs=1", "loss._target_=own_work.squeezed"], "Does it broadcast"),
+        (
+            ["optimizer._target_=torch.optim.LBFGS", "wd=0", "schedule=linear", "schedule.linear.of=wd"],
+            "no real number",
+        ),
         ([*BLOBS, "loss=mse", "label_smoothing=0.1"], "only on cross-entropy"),
         ([*BLOBS, "tolerance=0.1"], "tolerance has no effect"),
         ([*CURVE, "loss=hinge"], "needs classes"),
@@ -309,7 +322,7 @@ def test_the_data_of_a_run_is_read_without_the_users_code(train, monkeypatch, tm
     expected = own_work.blobs(1)
     monkeypatch.delattr(own_work, "blobs")
     data = grokking.load(tmp_path / "runs").data(results.runs.query("seed == 1").run.item())
-    torch.testing.assert_close(data, {name: expected[name] for name in ("train", "test", "far")})
+    torch.testing.assert_close(data, {name: expected[name] for name in ("train", "test", "far")}, check_dtype=False)
 
 
 def test_a_branch_from_the_last_checkpoint_with_fewer_examples(train, capsys):
@@ -319,6 +332,10 @@ def test_a_branch_from_the_last_checkpoint_with_fewer_examples(train, capsys):
     same = train("train_size=100", "lr=1e-2", f"branch={last}", "steps=30", out="same")
     unbroken = train("train_size=100", "lr=1e-2", "steps=30", out="unbroken")
     assert torch.equal(weights(same), weights(unbroken))
+
+    for late in ["warmup=10"], ["schedule=step", "schedule.step.steps=10"]:
+        with pytest.raises(UserError, match="is over by step 20"):
+            train("train_size=100", f"branch={last}", "steps=30", *late)
 
     child = train("train_size=30", f"branch={last}", "steps=30", out="child")
     assert "70 examples that its parent trained on" in capsys.readouterr().out
@@ -364,7 +381,7 @@ def test_built_in_tasks_and_models(train, chosen):
     for run in results.runs.run:
         model = stock(results, flat_cross_entropy, run=run)
         x, y = results.data(run)["test"]
-        loss = flat_cross_entropy(model(x.double() if x.is_floating_point() else x), y)
+        loss = flat_cross_entropy(model(x), y)
         assert results.metrics.query("run == @run").test_loss.iloc[-1] == pytest.approx(float(loss))
 
 

@@ -14,6 +14,7 @@ from helpers import CHEAP_DEFECT, PARTS, folder, merged, started, weights
 
 SOON = {"project": ["start=2", "basis=random_blocks"], "kick": ["start=3", "every=4", "samples=1", "orthogonal=false"]}
 SOON |= {"online_dim": ["period=2"], "grokfast_ma": ["length=3"], "egd": ["floor=1e-3"]}
+SCHEDULER_AND_BAR = {"a": "GradientAccumulationScheduler", "b": "TQDMProgressBar"}
 PIECES = [
     *(
         [f"intervention={n}", *(f"intervention.{n}.{o}" for o in SOON.get(n, []))]
@@ -168,6 +169,13 @@ def test_an_optimiser_of_pytorchs_with_accumulation(train):
     model, _ = stock(awkward("plain"), lambda w: torch.optim.RMSprop(w, 1e-2, momentum=0.5, weight_decay=1), batches=2)
     train(*command, "steps=13")
     assert_is(model, train(*command))
+
+
+def test_a_callback_may_set_the_accumulation_or_show_a_bar(train):
+    command = [f"+callbacks.{n}._target_=lightning.pytorch.callbacks.{kind}" for n, kind in SCHEDULER_AND_BAR.items()]
+    command += [*awkward("plain"), "+callbacks.a.scheduling={0:2}"]
+    train(*command, "steps=13")
+    assert_is(stock(awkward("plain"), adamw, batches=2)[0], train(*command))
 
 
 def test_a_lightning_callback_acts_logs_and_resumes(train):

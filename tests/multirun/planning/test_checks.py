@@ -23,6 +23,7 @@ def own(group, name):
     [
         (own("intervention", "Typo"), "Typo.gradients is never called. Did you mean gradient? The hooks are initial"),
         (own("intervention", "TypoBesideAHook"), "gradients is never called"),
+        (["+callbacks.x._target_=lightning.pytorch.callbacks.EMAWeightAveraging"], "no record would show it"),
         (own("intervention", "FarTypo"), "grad is never called. Did you mean gradient?"),
         (own("intervention", "SetsUp"), "setup is Lightning's hook"),
         (["model._target_=faulty.Awkward", "model.kind=helper"], "changes state that cannot be checkpointed"),
@@ -123,3 +124,10 @@ def test_a_suggestion_is_made_only_when_something_is_near():
 def test_jobs_that_differ_only_in_a_key_of_ones_own_are_said_to_be_one(train, capsys):
     assert len(train("+seeds=0,1,2").runs) == 1
     assert capsys.readouterr().out.count("differ only in +seeds are one run") == 1
+
+
+def test_the_ends_of_a_model_are_known_by_the_tasks_sizes():
+    layers = {"head": nn.Linear(4, 6), "where": nn.Embedding(16, 4), "what": nn.Embedding(5, 4), "fc": nn.Linear(4, 4)}
+    network = Network(nn.ModuleDict(layers), 5, vocab=5, classes=6)
+    assert (network.embedding.shape, network.unembedding.shape) == ((5, 4), (6, 4))
+    assert list(network.hidden_matrices) == ["fc.weight"]

@@ -17,7 +17,7 @@ from grokking.errors import UserError
 from grokking.multirun.plugins.compose import compose
 from grokking.multirun.plugins.user_configs import choices
 from grokking.train import main, run
-from helpers import merged
+from helpers import merged, weights
 
 QUIET = ["logger=none", "hydra.launcher.workers=0"]
 
@@ -238,6 +238,26 @@ def test_inside_another_application(mine, monkeypatch):
 
     app()
     assert seen == [0, 2, "train", (3, 5)] and len(grokking.load().runs) == 1
+
+
+@pytest.mark.parametrize("group", ["probe", "intervention", "curriculum"])
+def test_hydra_instantiates_every_piece_as_it_stands(group):
+    for name in choices(group):
+        node = getattr(compose([f"{group}={name}", f"{group}.{name}.every=7"]).configs[0], group)[name]
+        piece = hydra.utils.instantiate(node, _convert_="all")
+        assert (piece.every if group == "probe" else piece.window.every) == 7
+
+
+def test_each_command_trains_the_code_of_its_own_folder(tmp_path, train, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    found = []
+    for number, factor in enumerate([1, 0.5, 1]):
+        (place := tmp_path / f"times {factor}").mkdir(exist_ok=True)
+        hook = f"def weights(self, params, step): return params * {factor}"
+        (place / "scaled.py").write_text(f"from grokking.callbacks import *\nclass By(Intervention):\n    {hook}")
+        chosen = ["+intervention.by._target_=scaled.By", "intervention.by.start=20"]
+        found.append(weights(train(*chosen, options=["--config-dir", str(place)], out=str(number))) / factor)
+    assert torch.equal(found[0], found[1]) and torch.equal(found[0], found[2])
 
 
 def test_an_unwritable_out_is_one_error(tmp_path):
