@@ -1,5 +1,6 @@
 """Probes of the peers' progress measures."""
 
+import functools
 from typing import Literal
 
 import torch
@@ -40,7 +41,8 @@ class Progress(RowProbe):
         (run,), params, network = row.runs, row.params[0], row.network
         task, waves, keys = run.task, self._waves(run), self._keys(row)
         logits = network.logits(params, task.tokens.to(params.device))[:, : task.p].cpu()
-        restricted, excluded = progress.restricted_and_excluded(logits, task.labels, task.train_size, waves[keys])
+        loss = functools.partial(run.loss, form="stable")
+        restricted, excluded = progress.restricted_and_excluded(logits, task.labels, task.train_size, waves[keys], loss)
         return {
             "key_frequencies": keys.sum(),
             "restricted_loss": restricted,

@@ -1,5 +1,7 @@
 """The progress measures of Nanda et al. (2023), arXiv:2301.05217, section 5."""
 
+from collections.abc import Callable
+
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
@@ -22,7 +24,11 @@ def gini(matrix: Float[Tensor, "p n"], waves: Waves) -> Float[Tensor, ""]:
 
 
 def restricted_and_excluded(
-    logits: Float[Tensor, "N p"], labels: Int[Tensor, " N"], train_size: int, key_waves: Waves
+    logits: Float[Tensor, "N p"],
+    labels: Int[Tensor, " N"],
+    train_size: int,
+    key_waves: Waves,
+    loss: Callable[[Tensor, Tensor], Tensor] = losses.stable,
 ) -> tuple[Tensor, Tensor]:
     """The loss over all pairs with only the key part of the logits, and on training pairs without it.
 
@@ -32,7 +38,7 @@ def restricted_and_excluded(
     directions, mean = key_waves.flatten(0, 1).to(logits), logits.mean(dim=0)
     by_answer = fourier.mean_by(logits - mean, labels, logits.shape[1])
     key = (directions.T @ (directions @ by_answer))[labels]
-    return losses.stable(mean + key, labels).mean(), losses.stable(logits - key, labels)[:train_size].mean()
+    return loss(mean + key, labels).mean(), loss(logits - key, labels)[:train_size].mean()
 
 
 def softmax_collapse(logits: Float[Tensor, "N C"]) -> Float[Tensor, ""]:

@@ -84,7 +84,7 @@ def _own(node: Node, task: Task) -> PerExample:
     with randomness.seeded("loss"):
         function = targets.build(node, "loss") if inspect.isclass(found) else targets.partial(node, "loss")
         real = task.kind == "real"
-        outputs = torch.randn(5, task.classes)
+        outputs = torch.randn(5, task.classes, requires_grad=True)
         labels = torch.randn(5, task.classes) if real else torch.randint(task.classes, [5])
     if isinstance(function, nn.Module) and any(weight.requires_grad for weight in function.parameters()):
         raise UserError(f"The loss {name} has weights of its own, which would not be trained. Put them in the model.")
@@ -97,13 +97,15 @@ def _own(node: Node, task: Task) -> PerExample:
 
     shapes = f"outputs {list(outputs.shape)} and targets {list(labels.shape)}"
     try:
-        whole = call(outputs, labels)
+        whole = torch.enable_grad()(call)(outputs, labels)
         each = functools.partial(_alone if whole.ndim == 0 else _by_example, call)
         agrees = each(outputs, labels).shape == (5,) and torch.allclose(
             each(outputs, labels).mean(), whole.mean(), rtol=1e-4
         )
     except Exception as error:
         raise UserError(f"The loss {name} fails on {shapes}: {error!r}") from None
+    if not whole.requires_grad:
+        raise UserError(f"The loss {name} has no gradient with respect to the outputs. Is it detached?")
     if whole.shape not in ((), (5,), (5, 1), outputs.shape):
         raise UserError(f"The loss {name} gives the shape {list(whole.shape)} for {shapes}. Does it broadcast them?")
     if not agrees:

@@ -98,6 +98,8 @@ def unused(key: str, tree: Node) -> UserError:
     group, _, rest = key.partition(".")
     if key in NOT_ALWAYS_USED:
         return UserError(NOT_ALWAYS_USED[key])
+    if group == "schedule" and rest.endswith(".of") and (node := (tree.get(group) or {}).get(rest[:-3])):
+        return UserError(f"{key}={node['of']} is no real number of any job: none has such an intervention.")
     if key == "name":
         return UserError("name labels a block of an experiment's grid. To name a sweep in W&B, set logger.group.")
     if group == "hydra":

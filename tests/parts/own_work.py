@@ -49,6 +49,10 @@ def squeezed(outputs, targets):
     return (outputs.squeeze(-1) - targets) ** 2
 
 
+def detached(outputs, targets):
+    return F.cross_entropy(outputs, targets).detach()
+
+
 def summed(outputs, targets):
     return F.cross_entropy(outputs, targets, reduction="sum")
 

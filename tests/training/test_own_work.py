@@ -165,6 +165,17 @@ def test_a_swept_schedule(train, name, fuse):
         stock(results, scheduler=lambda optimizer, steps=int(steps): SCHEDULERS[name](optimizer, steps), run=run)
 
 
+def test_a_control_goes_without_the_schedule_of_what_it_lacks(train):
+    runs = train("intervention=none,grokfast", "schedule=linear", "schedule.linear.of=grokfast.gain").runs
+    assert sorted(zip(runs.intervention, runs.schedule, strict=True)) == [("grokfast", "linear"), ("none", "none")]
+
+
+def test_the_restricted_loss_is_the_runs_own(train):
+    every = ["probe=progress", "probe.progress.frequencies=[1,2,3,4,5,6]", "steps=0", "model=mlp"]
+    record = train(*every, "loss=mse").metrics.iloc[0]
+    assert record.restricted_loss < record.train_loss < 1  # Cross-entropy would be near log 13.
+
+
 def test_swept_schedules_and_groups_share_one_step():
     swept = ["schedule=cosine", "schedule.cosine.steps=10,20", "schedule.cosine.final=0,1e-4"]
     jobs = plan(compose([*swept, 'groups=[{match:"*bias",wd_scale:0}],[{match:"head*",lr_scale:2}]']).configs)
@@ -248,6 +259,7 @@ def test_a_librarys_optimiser_trains_and_resumes(train, target, kind):
             ["optimizer._target_=torch.optim.LBFGS", "wd=0", "schedule=linear", "schedule.linear.of=wd"],
             "no real number",
         ),
+        ([*BLOBS, "loss._target_=own_work.detached"], "Is it detached"),
         ([*BLOBS, "loss=mse", "label_smoothing=0.1"], "only on cross-entropy"),
         ([*BLOBS, "tolerance=0.1"], "tolerance has no effect"),
         ([*CURVE, "loss=hinge"], "needs classes"),
