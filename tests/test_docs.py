@@ -75,11 +75,12 @@ def test_python_examples(in_a_checkout):
 
 def test_the_page_on_your_own_paper_ends_in_a_phase_diagram(in_a_checkout, tmp_path):
     sweep, report = re.findall(r"(?m)^python -m grokking\.\w+ (.*)$", (ROOT / "docs/own-paper.md").read_text())
-    assert run("train", [*shlex.split(sweep), "steps=200", "logger=none", "hydra.launcher.workers=0"]) == 0
+    assert run("train", [*shlex.split(sweep), "steps=20", "logger=none", "hydra.launcher.workers=0"]) == 0
     assert run("report", shlex.split(report)) == 0
     (diagram,) = (tmp_path / "runs/report").glob("phase*.csv")
     cells = pd.read_csv(diagram)
-    assert diagram.with_suffix(".pdf").exists() and len(cells) == 16, cells
+    assert diagram.with_suffix(".pdf").exists() and cells.run.nunique() == 48
+    assert cells.groupby(["train_size", "wd"]).seed.nunique().tolist() == [3] * 16
 
 
 def test_links_lead_somewhere():

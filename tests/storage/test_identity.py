@@ -24,7 +24,7 @@ def test_a_new_key_or_option_or_a_moved_file_orphans_nothing(monkeypatch):
     old = config()
     name, later = identity.run_name(old), Later(**old.model_dump())
     monkeypatch.setattr(identity, "keys_with", lambda role: (*keys_with(role), "novelty"))
-    monkeypatch.setitem(built_in.NEUTRAL, "Encoder", {"gain": 1.0})
+    monkeypatch.setitem(built_in.NEUTRAL, "Encoder", built_in.NEUTRAL["Encoder"] | {"gain": 1.0})
     moved = later.replace(model=old.model | {"_target_": "grokking.elsewhere.Encoder", "gain": 1.0})
     assert identity.run_name(moved) == name
     assert name not in map(
@@ -49,8 +49,12 @@ def test_two_tables_with_one_file_name_are_two_settings(train, tmp_path):
     results = train(f"table={tmp_path}/one/data.csv,{tmp_path}/two/data.csv", "p=DEFAULT", "probe=checkpoints")
     assert results.runs.setting.nunique() == 2
     kept = folder(results, f"table == '{tmp_path}/one/data.csv'").path / "checkpoints/10.safetensors"
+    (tmp_path / "smaller.csv").write_text("\n".join(["a,b,answer", *(f"{a},{b},{a}" for a in "xyz" for b in "xyz")]))
     with pytest.raises(ValueError, match="trained on other data"):
-        train(f"table={tmp_path}/two/data.csv", "p=DEFAULT", f"branch={kept}")
+        train(f"table={tmp_path}/smaller.csv", "p=DEFAULT", f"branch={kept}")
+    child = train(f"table={tmp_path}/two/data.csv", "p=DEFAULT", f"branch={kept}", "data_seed=1", out="child")
+    trained, tested = results.data(kept.parent.parent.name)["train"][0], child.data(child.runs.run[0])["test"][0]
+    assert len(tested) and not set(map(tuple, trained.tolist())) & set(map(tuple, tested.tolist()))
     shutil.copy(tmp_path / "one/data.csv", tmp_path / "renamed.csv")
     assert len(train(f"table={tmp_path}/renamed.csv", "p=DEFAULT", f"branch={kept}").runs) == 3
 

@@ -14,7 +14,7 @@ BASE = config()
 
 
 def task(name, keys=None, **options):
-    node = yaml.safe_load((ROOT / "conf" / "task" / f"{name}.yaml").read_text())
+    node = yaml.safe_load((ROOT / "conf" / "task" / f"{name}.yaml").read_text())["task"]
     return build_task(BASE.replace(task=node | options, **keys or {}))
 
 

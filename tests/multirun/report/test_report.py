@@ -121,16 +121,17 @@ def test_tuning_scores_the_best_setting_on_other_seeds(train, tmp_path):
 def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
     """On toy runs, for which the loosest rule of grokking stands in for the real one."""
     toy = [*TINY, "grok_acc=1e-9", "onset_floor=0"]
+    windows = ["intervention.project.start=10", "intervention.kick.start=10"]
     probes = ["probe=[trajectory,defect,defect_literal,alignment]"]
     probes += [f"probe.{name}.samples=1" for name in ("defect_literal", "alignment")]
     analyses = ["analysis=[pca,commutators]", "analysis.commutators.samples=1", "analysis.commutators.points=3"]
     train(*toy, *probes, *analyses, "op=add,x3_xy", "wd=0,1", "analysis.pca.walks=2")
     train(*toy, *probes, "lr=1e-2")
     train(*toy, "probe=[trajectory,defect]", *analyses, "setup=slow")
-    train(*toy, "intervention=project,kick")
+    train(*toy, "intervention=project,kick", *windows)
     train(*toy, "setup=fourier", "probe=[fourier,rank]", "intervention=[],fourier")
     train(*toy, "setup=multi_op", "probe=fourier", "intervention=dual")
-    made = build.Report(tmp_path / "runs", toy)
+    made = build.Report(tmp_path / "runs", [*toy, *windows])
     made.write()
     missing = {figure.name for section in made.sections for figure in section.figures if figure.missing}
     # These need a run that really groks, or one of 3,200 steps.

@@ -159,7 +159,7 @@ def test_a_run_is_followed_as_it_trains(runs, monkeypatch, replaced):
         loggers = runs.open([job], active=[job])
         assert arrived.wait(120)
     if replaced:
-        job.folder.set_aside()
+        job.folder.set_aside("stale")
     runs.scheduler.finished.append(runs.store(job, steps=40, begun="second" if replaced else "first"))
     loggers.close()
     assert heard("record") == [0, 10] * replaced + [*WHOLE, 30, 40]

@@ -1,8 +1,8 @@
 import json
 
 import pytest
-
 import wandb
+
 from grokking import dashboard, report
 from grokking.errors import UserError
 from grokking.multirun.tracking import feed, wandb_client
@@ -22,7 +22,7 @@ def test_each_job_is_one_run_with_its_own_config_history_and_events(train, serve
     for run in runs:
         name = run["run"].display_name
         stored = results.folders[name].records()
-        assert [{key: row[key] for key in stored[0]} for row in run["history"]] == stored
+        assert [{key: row[key] for key in keys} for row, keys in zip(run["history"], stored, strict=True)] == stored
         assert (run["summary"]["t_stop"], run["summary"]["status"]) == (20, "grokked")
         assert any(metric.glob_name == "*" and metric.step_metric == "step" for metric in run["metrics"])
 
