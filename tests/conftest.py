@@ -9,7 +9,6 @@ from hypothesis import settings
 import grokking
 from grokking.multirun.execution import launcher
 from grokking.multirun.plugins.compose import compose
-from grokking.storage import source_code
 from grokking.train import run
 from helpers import merged
 
@@ -40,7 +39,6 @@ def train(tmp_path, no_figure, request):
             assert run(["-m", *options, *arguments]) == status
         else:  # The same jobs, without the quarter of a second that Hydra takes to start.
             composed = compose(arguments, *map(Path, options[1:]))
-            source_code.refresh()
             assert launcher.launch(composed).status == status
         return grokking.load(tmp_path / out)
 

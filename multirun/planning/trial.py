@@ -1,5 +1,6 @@
 """Try a job's model before anything trains: whether it works, and whether it can take the fused step."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import lightning as L
@@ -51,7 +52,7 @@ def try_model(config: Config, task: Task) -> Findings:
 def _try_own_model(config: Config, task: Task) -> Findings:
     name, dtype = config.model["_target_"], torch.float64 if config.precision == "fp64" else torch.float32
     tokens = task.padded(dtype)[0][:2]
-    model, again, resumed = (modules.build_model(config, task).train() for _ in range(3))
+    model, again = (modules.build_model(config, task).train() for _ in range(2))
     if not (size := sum(weight.numel() for weight in modules.trainable(model).values())):
         raise UserError(f"The model {name} has no parameters to train.")
     before = {key: value.clone() for key, value in modules.constants(model).items()}
@@ -60,8 +61,6 @@ def _try_own_model(config: Config, task: Task) -> Findings:
         with randomness.seeded_with(0), float64(config.precision == "fp64"):
             return module(tokens), randomness.drew_outside_torch(0)
 
-    built = modules.fingerprint(resumed)
-    is_picklable = built == modules.fingerprint(resumed)
     logits, drew = forward(model)
     wanted = [2, *tokens.shape[1:] * (task.kind == "sequence"), task.classes]
     found = list(logits.shape) if isinstance(logits, Tensor) else []
@@ -74,19 +73,7 @@ def _try_own_model(config: Config, task: Task) -> Findings:
             f"The model {name} differs when it is built twice with one seed. Draw from torch, numpy.random or "
             "random, or seed your own generator from one of them."
         )
-    forward(resumed)
-    changes_itself = is_picklable and modules.fingerprint(resumed) != built
-    if changes_itself:
-        resumed, tensors = modules.build_model(config, task).train(), dict[str, Tensor]()
-        modules.load(resumed, modules.constants(again))
-        modules.set_attributes(
-            resumed, nested.unpack(nested.pack(modules.attributes(again), tensors), tensors), tokens.device
-        )
-        if not torch.allclose(forward(resumed)[0], forward(again)[0], equal_nan=True):
-            raise UserError(
-                f"The model {name} changes state that cannot be checkpointed. Keep it in buffers, or in attributes "
-                "that are tensors, numbers, lists or generators."
-            )
+    changes_itself = _changes_itself(lambda: modules.build_model(config, task).train(), lambda m: forward(m)[0], name)
     if changed := [
         key for key, value in modules.constants(model).items() if key not in before or not value.equal(before[key])
     ]:
@@ -101,6 +88,25 @@ def _try_own_model(config: Config, task: Task) -> Findings:
         return Findings(size, "the model changes its attributes as it trains")
     logits.sin().sum().backward()
     return Findings(size, _gradient_differs(Network(model, task.p), tokens))
+
+
+def _changes_itself(build: Callable[[], nn.Module], forward: Callable[[nn.Module], Tensor], name: str) -> bool:
+    """Whether a pass leaves a trace in the model. It is refused if a checkpoint would lose that."""
+    built = modules.fingerprint(model := build())
+    is_picklable = built == modules.fingerprint(model)
+    forward(model)
+    if not is_picklable or modules.fingerprint(model) == built:
+        return False
+    resumed, tensors = build(), dict[str, Tensor]()
+    stored = nested.unpack(nested.pack(modules.attributes(model), tensors), tensors)
+    modules.load(resumed, modules.constants(model))
+    modules.set_attributes(resumed, stored, torch.device("cpu"))
+    if not torch.allclose(forward(resumed), forward(model), equal_nan=True):
+        raise UserError(
+            f"The model {name} changes state that cannot be checkpointed. Keep it in buffers, or in attributes that "
+            "are tensors, numbers, lists or generators."
+        )
+    return True
 
 
 def _gradient_differs(network: Network, tokens: Tensor) -> str | None:

@@ -28,7 +28,6 @@ from grokking.multirun.plugins.launcher import Fused
 from grokking.multirun.plugins.overrides import forced, read
 from grokking.multirun.plugins.session import Ended, Session
 from grokking.multirun.plugins.sweeper import Grid
-from grokking.storage import source_code
 
 Application = Callable[[], Callable[[], object]]  # Makes the `@hydra.main` function.
 
@@ -104,7 +103,6 @@ def _check(found: Survey, training: bool, thorough: bool = True) -> None:
     maximise = objective.maximises(settings)
     if not training:  # A config can be looked at before the file that it branches from has been written.
         request.configs = [c if Path(c.branch or "").exists() else c.replace(branch=None) for c in request.configs]
-    source_code.refresh()
     complete(request.configs[0])  # Most mistakes show here, before the slowest imports.
     if not training:  # It may be meant for another machine, so this one's devices and Slurm do not count.
         from grokking.multirun.planning.plan import plan

@@ -18,7 +18,6 @@ from grokking.multirun.plugins import keys
 from grokking.multirun.plugins.composer import Base, Composed, Composer
 from grokking.multirun.plugins.overrides import Axes, expand, read
 from grokking.multirun.plugins.session import Session
-from grokking.storage import source_code
 
 
 def compose(arguments: list[str], config_dir: Path | None = None, multirun: bool = True) -> Request:
@@ -59,7 +58,6 @@ def survey(session: Session, arguments: list[str], multirun: bool) -> Survey:
         composer.resolver.alone = alone = alone and not master.settings["sweeper"].get("params")
         jobs = [composer.job(point, number) for number, (_, point) in enumerate(points)]
         if optional := _optional(jobs):
-            source_code.refresh()
             session.optional = optional
             jobs = [composer.job(point, number) for number, (_, point) in enumerate(points)]
         request = composer.request(jobs, [name for name, _ in points])

@@ -88,10 +88,11 @@ def train_job(cfg: DictConfig) -> Score:
     session = sessions.current() or Session(settings.job.config_name)
     sessions.make_importable(Path(s.path) for s in settings.runtime.config_sources if s.schema == UserConfigs.scheme())
     with sessions.ending_on_refusal():
+        if in_worker := not sessions.current():  # It may have served earlier commands.
+            source_code.refresh()
         composer = Composer(session, lines, cfg)
         job = composer.job(composer.spelt(lines))
-        if not sessions.current():  # In a worker, which may have served earlier commands.
-            source_code.refresh()
+        if in_worker:
             job.unused.clear()  # The command has checked them against all its jobs.
         (score,) = _train(composer.request([job]), session, maximises(job.base.settings["sweeper"]))
     return score

@@ -55,6 +55,7 @@ class Session:
         if self.config_dir:
             user_configs.check_names(self.config_dir)
         make_importable(self.folders)
+        source_code.refresh()
         for plugin in (UserFolders, user_configs.UserConfigs):
             Plugins.instance().register(plugin)
         root, own = logging.getLogger(), (GlobalHydra, HydraConfig, JobRuntime, VersionBase)
@@ -94,7 +95,6 @@ def make_importable(folders: Iterable[Path]) -> None:
     _added.update(path for path in paths if path not in sys.path)
     earlier = [path for path in sys.path if path in _added and path not in paths]
     sys.path[:] = dict.fromkeys([*(path for path in sys.path if path not in earlier), *paths, *earlier])
-    source_code.refresh()
 
 
 @contextlib.contextmanager
