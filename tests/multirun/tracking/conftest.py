@@ -2,8 +2,8 @@ import os
 import types
 
 import pytest
-
 import wandb
+
 from grokking.multirun.tracking import feed, wandb_client
 from grokking.storage.events import EVENTS
 from grokking.storage.folder import Folder
