@@ -10,7 +10,7 @@ run: $(READY)  ## One model groks, at a learning rate that makes it quick.
 	$(BIN)/python -m grokking.train op=add lr=3e-3 tail=200 compile=false
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 # mypy and import-linter cannot follow the package's folder mapping, so they check a copy in the installed shape.
 lint: $(READY)

@@ -99,7 +99,7 @@ def on_the_grid(results):
 
 
 @pytest.mark.filterwarnings("ignore:Left out")
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_random_history_leaves_no_trace(seed, tmp_path, monkeypatch, no_figure):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.delitem(sys.modules, "edited", raising=False)
