@@ -7,7 +7,7 @@ import torch
 
 from grokking import randomness
 from grokking.backend import kernel
-from grokking.backend.compiler import record_cuda_graph
+from grokking.backend.graphs import record_cuda_graph
 from grokking.backend.kernel import Tensors
 from grokking.backend.precision import tensor_cores
 from grokking.training.evaluator import Evaluator
