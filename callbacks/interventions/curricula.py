@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from grokking.callbacks.intervention import Intervention
+from grokking.callbacks.meaning import require_cyclic_order
 from grokking.config import NAMED_GROUPS, Config, Count, Node, Whole
 from grokking.config.schema import Within
 from grokking.errors import UserError
@@ -27,12 +28,15 @@ class Schedule(Intervention):
         raise NotImplementedError
 
     def check(self, run: Run) -> None:
-        run.task.pairs(self.name)
+        if not self._held_back(run).any():
+            raise UserError(f"{self.name} has no effect: on this split it admits every training pair at once.")
+
+    def _held_back(self, run: Run) -> Tensor:
+        waits = self.waits(run.task.pairs(self.name)[: run.task.train_size], run.task.p).double()
+        return waits.where(waits > waits.min(), 0)  # There is always something to train on.
 
     def prepare(self, run: Run) -> None:
-        task = run.task
-        waits = self.waits(task.pairs(self.name)[: task.train_size], task.p).double()
-        waits = waits.where(waits > waits.min(), 0)  # There is always something to train on.
+        task, waits = run.task, self._held_back(run)
         self.held_until = F.pad((waits * self.phase).long(), (0, task.train_capacity - task.train_size))
 
     def examples(self, weights: Tensor, batch: Batch, step: Step) -> Tensor:
@@ -52,6 +56,10 @@ class FrequencyOrdered(Schedule):
 
 class RelevantFirst(Schedule):
     """Only the pairs that wrap around, a + b ≥ p, come in the first phase."""
+
+    def check(self, run: Run) -> None:
+        require_cyclic_order(run, self.name)
+        super().check(run)
 
     def waits(self, operands: Tensor, p: int) -> Tensor:
         return operands.sum(dim=1) < p

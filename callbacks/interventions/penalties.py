@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from grokking.callbacks.intervention import Intervention
+from grokking.callbacks.meaning import require_cyclic_order
 from grokking.config import Count, Node, NonNegative
 from grokking.errors import UserError
 from grokking.measures import fourier
@@ -41,6 +42,8 @@ class FourierPenalty(EmbeddingPenalty):
 
     def check(self, run: Run) -> None:
         super().check(run)
+        if self.basis != "random":
+            require_cyclic_order(run, self.name)
         if self.modes >= (available := self._waves(run).shape[1]):
             raise UserError(
                 f"{self.name}.modes={self.modes} penalises nothing: p={run.network.p} has {available} modes."

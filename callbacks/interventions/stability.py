@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from grokking.callbacks.intervention import Intervention
-from grokking.errors import UserError
+from grokking.callbacks.meaning import require_softmax
 from grokking.piece import Step, Vector
 from grokking.training.run import Run
 
@@ -25,8 +25,7 @@ class StableMax(Intervention):
     """The softmax's exponential becomes s(z) = 1 + z for z ≥ 0, and 1 / (1 − z) below."""
 
     def check(self, run: Run) -> None:
-        if run.config.loss in ("mse", "hinge"):
-            raise UserError(f"{self.name} replaces the softmax, and loss={run.config.loss} has none.")
+        require_softmax(run, self.name)
 
     def logits(self, logits: Tensor, step: Step) -> Tensor:
         return torch.where(logits >= 0, logits.clamp(min=0).log1p(), -(-logits).clamp(min=0).log1p())

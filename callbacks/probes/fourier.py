@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from grokking.backend.kernel import Tensors
+from grokking.callbacks.meaning import require_cyclic_order, without_cyclic_order
 from grokking.callbacks.probe import NoMeaningError, Probe
 from grokking.config import Count
 from grokking.measures import fourier
@@ -16,7 +17,7 @@ from grokking.training.run import Run
 def _without_meaning(run: Run) -> str | None:
     if run.network.embedding is None or run.network.p < 2:
         return "the model has no table of them"
-    return "this task's tokens have no cyclic order" if run.config.task and run.task.kind == "sequence" else None
+    return without_cyclic_order(run)
 
 
 class FourierEnergy(Probe):
@@ -30,9 +31,11 @@ class FourierEnergy(Probe):
             raise NoMeaningError(f"Fourier energy needs embeddings of residues, and {reason}.")
 
     def measure(self, rows: Rows) -> Tensors:
-        if _without_meaning(rows.runs[0]):
+        left_out = torch.tensor([bool(_without_meaning(run)) for run in rows.runs], device=rows.params.device)
+        if left_out.all():
             return {}
-        return self._energies("fourier_energy", rows.network.embeddings(rows.params))
+        energies = self._energies("fourier_energy", rows.network.embeddings(rows.params))
+        return {column: values.masked_fill(left_out, torch.nan) for column, values in energies.items()}
 
     def _energies(self, column: str, matrices: Tensor) -> Tensors:
         p = matrices.shape[-2]
@@ -48,6 +51,7 @@ class SiteEnergy(FourierEnergy):
     def check(self, run: Run) -> None:
         run.network.require_sites()
         run.task.pairs(f"probe={self.name}")
+        require_cyclic_order(run, f"probe={self.name}")
 
     def measure(self, rows: Rows) -> Tensors:
         means = defaultdict(list)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from grokking.backend.kernel import Tensors
+from grokking.callbacks.meaning import require_cyclic_order, require_softmax
 from grokking.callbacks.probe import Probe, RowProbe
 from grokking.config import Count
 from grokking.errors import UserError
@@ -27,6 +28,7 @@ class Progress(RowProbe):
 
     def check(self, run: Run) -> None:
         run.task.pairs(f"probe={self.name}")
+        require_cyclic_order(run, f"probe={self.name}")
         run.network.embeddings(run.params)
         run.network.logit_map(run.params)
         if len(run.task.operations) > 1 or run.task.classes != run.task.p:
@@ -75,8 +77,7 @@ class Collapse(RowProbe):
     """The share of training examples in softmax collapse, in float32."""
 
     def check(self, run: Run) -> None:
-        if run.task.kind == "real":
-            raise UserError(f"probe={self.name} needs classes, and this task's targets are real numbers.")
+        require_softmax(run, f"probe={self.name}")
 
     def measure_row(self, row: Rows) -> Tensors:
         task = row.runs[0].task

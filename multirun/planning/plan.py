@@ -36,6 +36,7 @@ _TASK_KEYS = {
     "parity",
     "label_noise",
 }
+_CHECKED = {"op", "data_digest", "intervention", "curriculum", "schedule", "groups"}  # Beside the shape.
 MAX_BATCH = 2**16  # Unless the training set is larger.
 
 
@@ -128,7 +129,7 @@ class Planner:
         job.unfused = job.unfused or _needs_plain_step(config)
         job.batch, job.examples = config.batch_size or task.train_capacity, task.capacity
         _check_step(job)
-        options = digest([job.group, config.model_dump(include={"intervention", "curriculum", "schedule", "groups"})])
+        options = digest([job.group, config.model_dump(include=_CHECKED)])
         if options not in self.checked:
             self.checked.add(options)
             run = Trainee(config, job.table)

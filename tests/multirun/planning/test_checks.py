@@ -8,7 +8,7 @@ from torch import nn
 
 from grokking.errors import UserError, nearest
 from grokking.training.network import Network
-from helpers import PARTS, folder, weights
+from helpers import CHEAP_DEFECT, PARTS, folder, weights
 
 
 def own(group, name):
@@ -35,6 +35,17 @@ def own(group, name):
         (["intervention=kick", "intervention.kick.start=0"], "start=0, every=50 leaves out"),
         (["intervention=grokfast", "intervention.grokfast.start=21"], "would never act"),
         (["intervention=grokfast", "intervention.grokfast.end=0"], "would never act"),
+        (
+            ["op=c12,d6", "p=DEFAULT", "intervention=fourier", "intervention.fourier.modes=2"],
+            "elements of d6 have no cyclic order",
+        ),
+        (["op=s4", "p=DEFAULT", "probe=progress"], "elements of s4 have no cyclic order"),
+        (["op=s4", "p=DEFAULT", "probe=sites", "model=transformer"], "elements of s4 have no cyclic order"),
+        (["op=a4", "p=DEFAULT", "curriculum=relevant_first"], "elements of a4 have no cyclic order"),
+        (["task=dyck", "p=DEFAULT", "intervention=dual"], "tokens have no cyclic order"),
+        (["split=a+b<p", "curriculum=relevant_first"], "admits every training pair at once"),
+        (["split=a+b>=p", "curriculum=relevant_first"], "admits every training pair at once"),
+        (["loss=mse", "probe=collapse"], "loss=mse has none"),
         (["batch_size=1048576"], "is over both 65,536"),
         (["trainer.max_steps=5"], "set from the key steps"),
         (["fuse=false", "compile=true"], "needs the fused step"),
@@ -51,6 +62,12 @@ def test_refusals(train, tmp_path, overrides, message):
 
 def test_neutral_values_stay_allowed(train):
     assert train("intervention=[project,fourier]", "lam=0", "steps=0").runs.steps.tolist() == [0, 0]
+
+
+def test_fourier_energy_is_measured_only_in_the_rows_that_have_residues(train, capsys):
+    metrics = train("op=d6,c12", "p=DEFAULT", "probe=DEFAULT", "steps=0", *CHEAP_DEFECT).metrics
+    assert metrics.groupby(metrics.run.str.contains("c12")).fourier_energy.count().tolist() == [0, 1]
+    assert "fourier is left out" in capsys.readouterr().out
 
 
 def test_a_hook_that_draws_from_numpy_is_refused(train, capsys):
