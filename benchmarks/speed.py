@@ -18,7 +18,7 @@ import pandas as pd
 import torch
 
 import grokking
-from grokking.multirun.planning.resources import cores
+from grokking.backend.devices import cores
 
 FOUR, SIX = "op=add,sub,mul,x2_y2", "op=add,sub,mul,x2_y2,x2_xy_y2,x3_xy"
 CPU = {

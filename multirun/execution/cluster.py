@@ -15,11 +15,11 @@ from typing import Annotated, Any, Literal
 import submitit
 from pydantic import Field
 
+from grokking.backend.devices import cores, devices, hide_gpus
 from grokking.config import Count, Positive, StepNumber, Whole
 from grokking.errors import UserError
 from grokking.multirun.execution.pools import Chunk, Pool, Result, RowLimit
 from grokking.multirun.execution.work import Outcome, work
-from grokking.multirun.planning import resources
 from grokking.multirun.planning.jobs import Job
 from grokking.multirun.planning.staleness import Examiner
 
@@ -48,6 +48,8 @@ class SlurmTask(submitit.helpers.Checkpointable):
 
     def __call__(self, chunk: Chunk) -> Outcome:
         sys.path += [entry for entry in self.path if entry not in sys.path]
+        if self.device == "cpu":
+            hide_gpus()
         requeue: Any = signal.getsignal(number := signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"])
 
         def requeue_or_stop(*arguments: object) -> None:
@@ -58,13 +60,15 @@ class SlurmTask(submitit.helpers.Checkpointable):
 
         signal.signal(number, requeue_or_stop)
         try:
-            return work(chunk, resources.devices(self.device)[0])
+            return work(chunk, devices(self.device)[0])
         except _OutOfRequeues:
             reason = "its task timed out after hydra.launcher.max_requeues requeues. The same command goes on"
             return _failed(chunk, reason)
 
 
 class ClusterPool(Pool):
+    is_local = False
+
     def __init__(
         self,
         cluster: Literal["slurm", "local"],
@@ -105,7 +109,7 @@ class ClusterPool(Pool):
         if device not in ("auto", "cuda" if self.gpus else "cpu"):
             raise UserError(f"device={device} does not agree with hydra.launcher.gpus={self.gpus}.")
         # GPU groups stay whole. On CPUs each task has one core, so groups are spread out.
-        spread = self.parallelism if self.cluster == "slurm" else resources.cores()
+        spread = self.parallelism if self.cluster == "slurm" else cores()
         self.devices = ["cuda"] if self.gpus else ["cpu"] * spread
         self.logs = jobs[0].folder.path.parent / "slurm"
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from grokking.backend import devices
 from grokking.backend.process import training_process
 from grokking.config import Node, targets
 from grokking.errors import UserError
@@ -54,7 +55,7 @@ def launch(request: Request) -> Sweep:
     pool, asked, planner = _prepare(request)
     jobs = list(planner.jobs.values())
     out, examiner = out_folder(jobs[0].config), Examiner()
-    for line in (*planner.notes, *_notices(jobs)):
+    for line in (*planner.notes, *_notices(jobs, pool)):
         say(line)
     name, scheduler = sweep_name(request, jobs), Scheduler(jobs, pool, examiner, say, errors.print)
     with source_code.pinned():
@@ -109,7 +110,9 @@ def _prepare(request: Request) -> tuple[Pool, list[Job], Planner]:
     return pool, asked, planner
 
 
-def _notices(jobs: list[Job]) -> Iterator[str]:
+def _notices(jobs: list[Job], pool: Pool) -> Iterator[str]:
+    if pool.is_local and (notice := devices.notice(jobs[0].config.device)):
+        yield notice
     for reason in dict.fromkeys(job.unfused for job in jobs if job.unfused and job.config.fuse is None):
         names = [job.name for job in jobs if job.unfused == reason]
         which = names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)

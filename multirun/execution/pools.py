@@ -14,6 +14,7 @@ import psutil
 import torch
 from pydantic import Field
 
+from grokking.backend.devices import devices, hide_gpus
 from grokking.config import Whole
 from grokking.multirun.execution.startup import process_context
 from grokking.multirun.execution.work import Failure, Outcome, Tell, work
@@ -31,6 +32,7 @@ class Pool:
     """Trains in this process, one chunk after another. This is what `hydra/launcher=basic` selects."""
 
     rows = 1
+    is_local = True  # Whether its devices are this machine's.
     gpu_bytes = math.inf
 
     def __init__(self) -> None:
@@ -40,7 +42,7 @@ class Pool:
         self.examiner: Examiner | None = None
 
     def open(self, device: str, jobs: list[Job]) -> None:
-        self.devices = resources.devices(device)[:1]
+        self.devices = devices(device)[:1]
 
     @property
     def on_gpu(self) -> bool:
@@ -77,7 +79,7 @@ class LocalPool(Pool):
         self.workers: dict[int, _Worker] = {}
 
     def open(self, device: str, jobs: list[Job]) -> None:
-        found = resources.devices(device)
+        found = devices(device)
         count = resources.workers_that_fit(jobs, len(found)) if self.wanted is None else max(self.wanted, 1)
         self.devices = [found[i % len(found)] for i in range(count)]
         if found[0].startswith("cuda"):
@@ -150,6 +152,8 @@ class _Worker:
 def _serve(pipe: Any, device: str, environment: dict[str, str]) -> None:
     os.environ.clear()  # A fork server keeps the environment of the first sweep that it served.
     os.environ.update(environment)
+    if device == "cpu":
+        hide_gpus()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The launcher answers Ctrl-C with SIGTERM.
     for number in stopping_signals():
         if number != signal.SIGINT:

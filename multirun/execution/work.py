@@ -13,7 +13,7 @@ from filelock import Timeout
 
 from grokking.analysis import StoredRun
 from grokking.analysis.tables import analyse
-from grokking.backend import kernel
+from grokking.backend import devices, kernel
 from grokking.backend.process import training_process
 from grokking.errors import UserError
 from grokking.multirun.execution import fit
@@ -51,6 +51,7 @@ def work(jobs: list[Job], device: str, tell: Tell | None = None, examiner: Exami
     with contextlib.ExitStack() as held:
         held.enter_context(training_process(tell or outcome.notes.append))
         held.enter_context(source_code.pinned({path: code for job in jobs for path, code in job.code.items()}))
+        held.enter_context(devices.using(worker.device))
         mine = []
         for job in jobs:
             try:
@@ -60,8 +61,6 @@ def work(jobs: list[Job], device: str, tell: Tell | None = None, examiner: Exami
                 outcome.busy.append(job.name)
             except OSError as error:
                 worker.fail(job, describe(error))
-        if device.startswith("cuda"):
-            torch.cuda.set_device(torch.device(device).index or 0)
         worker.train(mine)
         for job in mine:
             if job.config.analysis and job.name not in outcome.failed and not worker.halted:

@@ -1,7 +1,6 @@
 """What jobs will cost in time, memory and disk, and how to cut them into chunks for the workers."""
 
 import math
-import os
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import torch
 
 from grokking.errors import UserError
 from grokking.multirun.planning.jobs import Job
@@ -26,25 +24,6 @@ class Limits(NamedTuple):
     rows: int
     host_bytes: float
     gpu_bytes: float
-
-
-def devices(name: str) -> list[str]:
-    """One entry for each worker that could run. `auto` never picks MPS, which has no float64."""
-    gpus = torch.cuda.device_count()
-    if name == "cpu" or (name == "auto" and not gpus):
-        return ["cpu"] * cores()
-    if name == "mps":
-        if not torch.backends.mps.is_available():
-            raise UserError("device=mps is not available here. Did you mean cpu?")
-        return [name]
-    if (int(name.partition(":")[2] or 0)) >= gpus:
-        raise UserError(f"device={name} is not available: PyTorch sees {gpus} GPUs. Did you mean cpu?")
-    return [name] if ":" in name else [f"cuda:{i}" for i in range(gpus)]
-
-
-def cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
 def step_seconds(job: Job, on_gpu: bool) -> float:
