@@ -18,6 +18,7 @@ from grokking.backend.kernel import Tensors
 from grokking.callbacks.runtime.loaders import Examples, is_pair
 from grokking.config import Config
 from grokking.errors import UserError
+from grokking.measures import margin
 from grokking.measures.defect import Minibatch
 from grokking.piece import Hooks
 from grokking.tasks.task import Task
@@ -106,11 +107,19 @@ class ModuleEvaluator(Evaluator):
     def evaluate(self, runs: Sequence[Run], params: Tensor) -> Tensors:
         columns: Tensors = {}
         for split, batches in ("train", self.examples.whole()), ("test", self.test or ()):
-            sums = [self._sums(params[0], self._moved(batch, split)) for batch in batches]
+            sums, margins, classes = [], [], 0
+            for batch in (self._moved(batch, split) for batch in batches):
+                logits = self._logits(params[0], batch)
+                sums.append(self._sums(params[0], batch, logits))
+                if split == "test" and logits is not None:
+                    margins.append(margin.each(logits, batch[1].to(logits.device)).cpu())
+                    classes = logits.shape[1]
             count, loss, right = (
                 torch.tensor(sums, dtype=torch.float64).sum(dim=0) if sums else torch.full([3], torch.nan)
             )
             columns |= {f"{split}_loss": (loss / count)[None], f"{split}_acc": (right / count)[None]}
+            if margins:
+                columns["margin"] = margin.median(torch.cat(margins), classes)[None]
         return columns if self.examples.indices or self.examples.recent else {}
 
     def pairs(self, split: str) -> tuple[Tensor, Tensor] | None:
@@ -132,21 +141,25 @@ class ModuleEvaluator(Evaluator):
         self.held.append(batch)
         return (torch.tensor(len(self.held) - 1),)
 
-    def _sums(self, params: Tensor, batch: Any) -> tuple[int, float, float]:
+    def _sums(self, params: Tensor, batch: Any, logits: Tensor | None) -> tuple[int, float, float]:
         count, kept = extract_batch_size(batch), len(self.held)
         loss = float(self.loss(params, *self._handle(batch)))
         del self.held[kept:]
-        return count, count * loss, self._right(params, batch)
+        return count, count * loss, torch.nan if logits is None else float((logits.argmax(dim=1) == batch[1]).sum())
 
-    def _right(self, params: Tensor, batch: Any) -> float:
+    def _logits(self, params: Tensor, batch: Any) -> Tensor | None:
+        """None unless the batch is inputs and their classes."""
         if not (self.scores and is_pair(batch) and batch[1].ndim == 1 and not batch[1].is_floating_point()):
-            return torch.nan
+            return None
         try:
-            return float((self.network.logits(params, _like(batch[0], params)).argmax(dim=1) == batch[1]).sum())
+            logits = self.network.logits(params, _like(batch[0], params))
+            if logits.ndim != 2 or len(logits) != len(batch[1]):
+                raise ValueError(f"it gives the shape {list(logits.shape)} for {len(batch[1])} examples")
         except Exception as error:
             log.warning("No accuracy is recorded, because forward(inputs) does not give the logits: %r", error)
             self.scores = False
-            return torch.nan
+            return None
+        return logits
 
 
 def _training_loss(module: L.LightningModule, batch: Any) -> Any:

@@ -11,6 +11,7 @@ from torchmetrics.functional.classification import multilabel_stat_scores
 from grokking import randomness
 from grokking.backend.kernel import Kernel, Tensors
 from grokking.backend.precision import float64
+from grokking.measures import margin
 from grokking.measures.defect import Minibatch
 from grokking.tasks.task import IGNORED
 from grokking.training.losses import CROSS_ENTROPY, Loss
@@ -58,8 +59,8 @@ class Evaluator:
 
     def score(
         self, params: Float[Tensor, "M P"], tokens: Shaped[Tensor, "M N ..."], labels: Shaped[Tensor, "M N ..."]
-    ) -> tuple[Float[Tensor, "M N"], Tensor]:
-        """Each example's loss, and whether it is answered correctly."""
+    ) -> Tensors:
+        """Each example's `loss`, whether it is `correct`, and with classes its `margin`. All are [M, N]."""
         count = labels.shape[1]
         chunks = -(-count // self._chunk(params, labels[0]))
         index = torch.arange(-(-count // chunks) * chunks, device=params.device).clamp(max=count - 1)
@@ -67,17 +68,17 @@ class Evaluator:
             self._scores({"params": params, "tokens": tokens[:, chunk], "labels": labels[:, chunk]})
             for chunk in index.chunk(chunks)
         ]
-        loss, correct = (torch.cat([part[name] for part in parts], dim=1)[:, :count] for name in parts[0])
-        return loss, correct
+        return {name: torch.cat([part[name] for part in parts], dim=1)[:, :count] for name in parts[0]}
 
     def mean_loss(self, params: Float[Tensor, "M P"], *batch: Tensor) -> Float[Tensor, " M"]:
         weights = self.task_loss.weights(batch[1])
-        return (self.score(params, *batch)[0] * weights).sum(dim=1) / weights.sum(dim=1)
+        return (self.score(params, *batch)["loss"] * weights).sum(dim=1) / weights.sum(dim=1)
 
     def evaluate(self, runs: Sequence[Run], params: Float[Tensor, "M P"]) -> Tensors:
         """Loss, accuracy and the task's own metrics on each whole split, and per operation if there are several."""
         tokens, labels = (stack(runs, key, params.device) for key in ("tokens", "labels"))
-        loss, correct = (x.cpu() for x in self.score(params, tokens, labels))
+        scores = {name: values.cpu() for name, values in self.score(params, tokens, labels).items()}
+        loss, correct = scores["loss"], scores["correct"]
         weights, task = self.task_loss.weights(labels).cpu(), runs[0].task
         split, operation = torch.full((2, *loss.shape), -1)
         for i, run in enumerate(runs):
@@ -92,6 +93,9 @@ class Evaluator:
                 dim=1
             )
             metrics[f"{name}_acc"] = _accuracy(correct, member) * (1 if self.task_loss.has_accuracy else torch.nan)
+            if name == "test" and "margin" in scores:
+                rows = zip(scores["margin"], member, strict=True)
+                further["margin"] = torch.stack([margin.median(row[counts], task.classes) for row, counts in rows])
             if len(task.operations) > 1:
                 each = {
                     f"{name}_acc_{n}": _accuracy(correct, member & (operation == i))
@@ -127,7 +131,12 @@ class Evaluator:
         logits = self.network.logits(row["params"], row["tokens"])
         with float64(logits.dtype == torch.float64 and self.task_loss.is_own):
             loss = self.task_loss(logits, row["labels"], "stable")
-        return {"loss": loss, "correct": self.task_loss.is_right(logits, row["labels"])}
+        scores = {"loss": loss, "correct": self.task_loss.is_right(logits, row["labels"])}
+        return (
+            scores
+            if self.task_loss.kind == "real"
+            else scores | {"margin": self.task_loss.margin(logits, row["labels"])}
+        )
 
     def _gradient(self, form: str) -> Callable[[Tensors], Tensors]:
         def gradient(row: Tensors) -> Tensors:

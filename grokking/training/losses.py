@@ -12,7 +12,7 @@ from torch.func import vmap
 from grokking import randomness
 from grokking.config import Config, Node, targets
 from grokking.errors import UserError
-from grokking.measures import losses
+from grokking.measures import losses, margin
 from grokking.tasks.task import IGNORED, Task
 
 CROSS_ENTROPY = {"plain": losses.plain, "stable": losses.stable}
@@ -28,6 +28,7 @@ class Loss:
     def __init__(self, config: Config, task: Task) -> None:
         self.kind, self.tolerance, self.smoothing = task.kind, config.tolerance, config.label_smoothing
         self.name = config.loss if isinstance(config.loss, str) else config.loss["_target_"]
+        self.classes = task.classes
         self.is_own = not isinstance(config.loss, str)
         self._own = None if isinstance(config.loss, str) else _own(config.loss, task)
 
@@ -58,6 +59,13 @@ class Loss:
             return ((_fitted(outputs, labels) - labels).abs() <= (self.tolerance or 0)).all(dim=1)
         right = outputs.argmax(dim=-1) == labels
         return (right | (labels == IGNORED)).all(dim=1) if self.kind == "sequence" else right
+
+    def margin(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Among the task's classes, since a decoder has further outputs. A sequence has its positions' mean."""
+        each = margin.each(outputs[..., : self.classes].flatten(0, -2), labels.flatten()).view(labels.shape)
+        if self.kind != "sequence":
+            return each
+        return each.where(labels != IGNORED, 0).sum(dim=1) / self.weights(labels).clamp(min=1)
 
     def _each(self, outputs: Tensor, labels: Tensor, form: str | None) -> Tensor:
         labels = labels.to(outputs.dtype) if self.kind == "real" else labels

@@ -1,0 +1,4 @@
+# @package probe.entropy
+_target_: grokking.callbacks.probes.rivals.RepresentationEntropy
+every: ${probe_every}
+examples: 512
