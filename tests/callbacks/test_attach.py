@@ -118,6 +118,7 @@ def test_every_probe_measures_and_leaves_training_unchanged(tmp_path):
         "sharpness",
     ]
     wanted += ["fourier_energy", "fourier_energy_post_mlp", "effective_rank", "restricted_loss", "softmax_collapse"]
+    wanted += ["margin", "squared_norm", "representation_entropy", "class_separation", "defect_proxy"]
     assert (
         results.metrics.step.tolist() == [0, 4, 8] and last[wanted].notna().all() and results.metrics.llc.notna().any()
     )

@@ -301,7 +301,11 @@ NEED_EMBEDDINGS = {"rank", "online_dim", "spectral", "svd"}
 
 @pytest.mark.parametrize(
     ("task", "meaningless"),
-    [(BLOBS, NEED_EMBEDDINGS), (CURVE, {*NEED_EMBEDDINGS, "collapse", "stablemax"}), (SUMS, {"egd"})],
+    [
+        (BLOBS, NEED_EMBEDDINGS),
+        (CURVE, {*NEED_EMBEDDINGS, "collapse", "separation", "stablemax"}),
+        (SUMS, {"egd", "entropy", "separation"}),
+    ],
     ids=["features", "regression", "sequences"],
 )
 def test_every_piece_works_on_any_task_or_is_refused(train, capsys, task, meaningless):
