@@ -109,7 +109,16 @@ class Piece:
         return twin
 
 
+class Held(NamedTuple):
+    """The attribute that holds an option, or one minus it."""
+
+    attribute: str
+    complement: bool = False
+
+
 class Optimizer(Piece):
+    held_as: ClassVar[dict[str, Held]] = {}  # The real options that are no attribute of their own name, for schedules.
+
     def update(self, gradient: Vector, step: Step) -> Vector:
         """What to add to the weights, weight decay included."""
         raise NotImplementedError

@@ -1,14 +1,18 @@
 """Adam, with decoupled or coupled decay."""
 
+from typing import ClassVar
+
 import torch
 
 from grokking.config import Decay, Positive
-from grokking.piece import Optimizer, Step, Vector
+from grokking.piece import Held, Optimizer, Step, Vector
 from grokking.training.run import Run
 
 
 class AdamW(Optimizer):
     """Δθ = −lr·(m̂ / (√v̂ + ε) + wd·θ) (Loshchilov and Hutter 2019, Algorithm 2)."""
+
+    held_as: ClassVar[dict[str, Held]] = {f"beta{i}": Held(f"rate{i}", complement=True) for i in (1, 2)}
 
     def __init__(self, beta1: Decay, beta2: Decay, eps: Positive) -> None:
         # 1 − β is what matters, and float32 holds it better than it holds β.

@@ -1,12 +1,14 @@
 """Muon."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
 from grokking.config import Decay, Positive
 from grokking.errors import UserError
 from grokking.optimizers.adam import AdamW
-from grokking.piece import Step, Vector
+from grokking.piece import Held, Step, Vector
 from grokking.training.run import Run
 
 
@@ -15,6 +17,8 @@ class Muon(AdamW):
 
     The matrices' learning rate, which also sets their decay, is `matrix_lr_ratio` times lr.
     """
+
+    held_as: ClassVar[dict[str, Held]] = AdamW.held_as | {"matrix_lr_ratio": Held("ratio")}
 
     def __init__(self, momentum: Decay, matrix_lr_ratio: Positive, beta1: Decay, beta2: Decay, eps: Positive) -> None:
         super().__init__(beta1, beta2, eps)

@@ -1,15 +1,16 @@
 """Schedules, which move any per-row number from its configured value to a `final` one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from grokking.backend.kernel import Tensors
-from grokking.config import Count, Real
+from grokking.config import Count, Node, Real, targets
 from grokking.errors import UserError, nearest
-from grokking.piece import Piece
+from grokking.piece import Held, Piece
 
 _OWN_KEYS = ("lr", "wd", "clip")
 
@@ -18,6 +19,7 @@ class Schedule(Piece):
     """Subclass it with a `share`. After `steps` the value stays at `final`."""
 
     name = ""
+    held: Held | None = None  # How the optimiser holds the number, unless under its own name.
 
     def __init__(self, steps: Count, final: Real, of: str) -> None:
         self.steps, self.final, self.of = torch.tensor(steps), final, of
@@ -27,13 +29,29 @@ class Schedule(Piece):
         raise NotImplementedError
 
     def keys(self, state: Tensors) -> list[str]:
-        """Where the number is in a state. `lam` is every penalty's, and an intervention needs only its own name."""
-        if self.of in _OWN_KEYS:
-            return [self.of] * (self.of in state)
-        owner, _, option = self.of.rpartition(".")
-        if self.of == "lam":
-            return [key for key in state if key.startswith("intervention.") and key.endswith("/lam")]
-        return [key for key in (f"{owner}/{option}", f"intervention.{owner}/{option}") if key in state]
+        """Where the number is in a state."""
+        return _keys(f"optimizer.{self.held.attribute}" if self.held else self.of, state)
+
+    def as_held(self, value: Any) -> Any:
+        """A value of the number as the state holds it, and the other way round."""
+        return 1 - value if self.held and self.held.complement else value
+
+    def columns(self, state: Tensors) -> Tensors:
+        named = {self.of.replace(".", "/") if self.held else key: state[key] for key in self.keys(state)}
+        return {
+            f"scheduled_{name.removeprefix('intervention.').replace('/', '_')}": self.as_held(value)
+            for name, value in named.items()
+        }
+
+
+def _keys(of: str, state: Collection[str]) -> list[str]:
+    """`lam` is every penalty's, and an intervention needs only its own name."""
+    if of in _OWN_KEYS:
+        return [of] * (of in state)
+    if of == "lam":
+        return [key for key in state if key.startswith("intervention.") and key.endswith("/lam")]
+    owner, _, option = of.rpartition(".")
+    return [key for key in (f"{owner}/{option}", f"intervention.{owner}/{option}") if key in state]
 
 
 class Cosine(Schedule):
@@ -61,18 +79,25 @@ def scheduled(schedules: Sequence[Schedule], state: Tensors) -> Tensors:
     for schedule in schedules:
         own = schedule.bound(state, f"{schedule.name}/")
         share = own.share((state["done"].to(state["lr"].dtype) / own.steps).clamp(max=1))
-        state |= {key: own.final + (state[key] - own.final) * share for key in schedule.keys(state)}
+        final = own.as_held(own.final)
+        state |= {key: final + (state[key] - final) * share for key in schedule.keys(state)}
     return state
 
 
-def check(schedule: Schedule, numbers: dict[str, Tensor]) -> None:
-    """`numbers` are the real options of a run and of its pieces, under their keys in its state."""
-    if not (keys := schedule.keys(numbers)):
+def check(schedule: Schedule, numbers: dict[str, float | None], nodes: dict[str, Node]) -> None:
+    """`numbers` are the real keys of a run, and as `path/option` those of its pieces, whose `nodes` are by path."""
+    if not (keys := _keys(schedule.of, numbers)):
         choices = [key.replace("/", ".") for key in numbers]
         raise UserError(
             f"{schedule.name}.of={schedule.of} is no real number of this run. {nearest(schedule.of, choices)}"
         )
-    if not all(numbers[key].isfinite() for key in keys):
+    if any(numbers[key] is None for key in keys):
         raise UserError(f"{schedule.name}.of={schedule.of} has no value to start from.")
     if schedule.of in _OWN_KEYS and schedule.final < 0:
         raise UserError(f"{schedule.name}.final={schedule.final:g} would make {schedule.of} negative.")
+    # An option that must start above 0 may still fade out, as the rate does.
+    for path, option in (key.split("/") for key in keys if key not in _OWN_KEYS and schedule.final):
+        try:
+            targets.complete(nodes[path] | {option: schedule.final}, path.partition(".")[0], path)
+        except UserError as error:
+            raise UserError(f"{schedule.name}.final={schedule.final:g} is out of range: {error}") from None

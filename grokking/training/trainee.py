@@ -37,6 +37,8 @@ class Trainee(Run):
             built = {name: targets.build(node, "schedule") for name, node in self.config.schedule.items()}
         for name, schedule in built.items():
             schedule.name = f"schedule.{name}"
+            if self.optimizer and schedule.of.startswith("optimizer."):
+                schedule.held = self.optimizer.held_as.get(schedule.of.removeprefix("optimizer."))
         return list(built.values())
 
     @property
@@ -45,19 +47,17 @@ class Trainee(Run):
         return scheduled(self.schedules, self.state) if self.schedules else self.state
 
     def check_schedules(self) -> None:
-        options = {path: node for _, path, node in self.config.nodes()}
-        numbers = {key: self.state[key] for key in ("lr", "wd", "clip")}
+        nodes = {path: node for _, path, node in self.config.nodes()}
+        numbers = self.config.model_dump(include={"lr", "wd", "clip"})
         for name, piece in self.pieces().items():
-            real = [
-                key
-                for key, value in options[name].items()
-                if isinstance(value, float) and vars(piece).get(key) == value
-            ]
-            numbers |= {f"{name}/{key}": piece.tensors()[key] for key in real if not isinstance(piece, Schedule)}
+            renamed = piece.held_as if isinstance(piece, Optimizer) else {}
+            for key, value in () if isinstance(piece, Schedule) else nodes[name].items():
+                if isinstance(value, float) and (key in renamed or vars(piece).get(key) == value):
+                    numbers[f"{name}/{key}"] = value
         if self.optimizer is None and not targets.takes(self.config.optimizer["_target_"], "weight_decay"):
             del numbers["wd"]
         for schedule in self.schedules:
-            check(schedule, numbers)
+            check(schedule, numbers, nodes)
 
     def pieces(self) -> dict[str, Piece]:
         ours: dict[str, Piece] = {"optimizer": self.optimizer} if self.optimizer else {}
