@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+from collections.abc import Iterator
 from typing import Any
 
 import lightning as L
@@ -41,12 +42,8 @@ def pause(piece: Hooks, run: Trainee, population: Population) -> None:
     with torch.no_grad(), randomness.seeded(run.seed, piece.name, rows.step), float64(run.config.precision == "fp64"):
         taken = scheduled(run.schedules, run.state | {"done": run.state["done"] - 1}) if run.schedules else run.state
         vars(piece).update({key: taken[f"{piece.name}/{key}"] for key in piece.tensors()})
-        fixed, params = _must_stay(piece, run), piece.between(rows.params[0], rows)
-        for key in (key for key, value in _must_stay(piece, run).items() if fixed.get(key, value) != value):
-            raise UserError(
-                f"{type(piece).__name__}.between changes {key}, which a checkpoint or the step would not see. "
-                "Make it a tensor in `prepare`."
-            )
+        with contextlib.nullcontext() if piece.is_built_in() else _refusing_lost_changes(piece, run):
+            params = piece.between(rows.params[0], rows)
         run.params.copy_(params)
         for key, value in piece.tensors().items():
             if value is not taken[f"{piece.name}/{key}"]:
@@ -54,10 +51,22 @@ def pause(piece: Hooks, run: Trainee, population: Population) -> None:
     run.bind(run.state)
 
 
-def _must_stay(piece: Hooks, run: Trainee) -> dict[str, bytes]:
+@contextlib.contextmanager
+def _refusing_lost_changes(piece: Hooks, run: Trainee) -> Iterator[None]:
+    in_step = read_by(type(piece), STEP_HOOKS)
+    before = _must_stay(piece, run, in_step)
+    yield
+    for key in (key for key, value in _must_stay(piece, run, in_step).items() if before.get(key, value) != value):
+        raise UserError(
+            f"{type(piece).__name__}.between changes {key}, which a checkpoint or the step would not see. "
+            "Make it a tensor in `prepare`."
+        )
+
+
+def _must_stay(piece: Hooks, run: Trainee, in_step: set[str]) -> dict[str, bytes]:
     """The attributes that cannot be checkpointed, and the constants of the step, which other rows share."""
-    found, in_step = {}, read_by(type(piece), STEP_HOOKS) - piece.tensors().keys()
-    for key, value in () if piece.is_built_in() else vars(piece).items():
+    found, in_step = {}, in_step - piece.tensors().keys()
+    for key, value in vars(piece).items():
         is_ours = (
             value is run.network.model or built_in.is_built_in(type(value).__module__) or key in ("log", "log_dict")
         )

@@ -14,7 +14,7 @@ from torchmetrics import Metric
 from grokking.errors import UserError
 from grokking.tasks import splits
 from grokking.tasks.splits import UNSPLIT
-from grokking.tasks.task import IGNORED, Kind, among
+from grokking.tasks.task import IGNORED, Kind, row_hashes
 
 MAX_NUMBERS, MAX_ITEMS, MAX_SYMBOLS = 250_000_000, 5_000_000, 100_000
 _FORM = (
@@ -186,11 +186,10 @@ def _refuse_unlike(parts: dict[str, Pair]) -> None:
 
 def _refuse_leak(train: np.ndarray, test: np.ndarray) -> None:
     """A few inputs may come twice by chance. That one split holds all of the other is a mistake."""
-    for inner, outer, found in ((test, train, ("test", "train")), (train, test, ("train", "test"))):
-        if among(inner[:1], outer).all() and among(inner, outer).all():
-            raise UserError(
-                "every input of {} is in {} too, so the test would not measure generalisation.".format(*found)
-            )
+    hashes = {"test": row_hashes(test), "train": row_hashes(train)}
+    for inner, outer in itertools.permutations(hashes):
+        if torch.isin(hashes[inner], hashes[outer]).all():
+            raise UserError(f"every input of {inner} is in {outer} too, so the test would not measure generalisation.")
 
 
 def _count(returned: Mapping[str, Any], key: str, arrays: list[np.ndarray]) -> int:

@@ -85,23 +85,18 @@ class Task:
         return self.operands
 
 
-def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Whether each of the rows is one of the others. Real numbers are compared in float32, as a run may hold them."""
+def row_hashes(inputs: Shaped[Tensor, "N ..."] | np.ndarray) -> Int[Tensor, " N"]:
+    """64 bits for each input. Real numbers count as float32, as a run may hold them."""
+    rows = inputs.numpy(force=True) if isinstance(inputs, Tensor) else inputs
+    rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
+    factors = np.frombuffer(hashlib.shake_128().digest(8 * rows.shape[1]), "<u8") | np.uint64(1)
 
-    def whole(array: np.ndarray) -> np.ndarray:
-        flat = np.ascontiguousarray(array.reshape(len(array), -1), np.float32 if rows.dtype.kind == "f" else np.int32)
-        return (flat + 0).view(f"V{flat[0].nbytes}")[:, 0]  # Adding 0 makes −0.0 equal 0.0.
+    def hashed(part: np.ndarray) -> Tensor:
+        # Adding 0 makes −0.0 equal 0.0.
+        words = ((part.astype(np.float32) + 0).view(np.uint32) if part.dtype.kind == "f" else part).astype(np.uint64)
+        return torch.from_numpy(((words ^ (words >> np.uint64(16))) @ factors).view(np.int64))
 
-    known = set(whole(others).tolist())
-    return np.fromiter(map(known.__contains__, whole(rows).tolist()), bool, len(rows))
-
-
-def row_hashes(inputs: Shaped[Tensor, "N ..."]) -> Int[Tensor, " N"]:
-    """64 bits for each input. Real numbers count as float32."""
-    rows = inputs.flatten(1).cpu().numpy()
-    words = ((rows.astype(np.float32) + 0).view(np.uint32) if rows.dtype.kind == "f" else rows).astype(np.uint64)
-    factors = np.frombuffer(hashlib.shake_128().digest(8 * words.shape[1]), "<u8") | np.uint64(1)
-    return torch.from_numpy(((words ^ (words >> np.uint64(16))) @ factors).view(np.int64))
+    return torch.cat([hashed(part) for part in np.array_split(rows, 1 + rows.size // 2**18)])
 
 
 def without_trained(task: Task, trained_on: Int[Tensor, " T"]) -> Task:

@@ -82,9 +82,7 @@ def _try_own_model(config: Config, task: Task) -> Findings:
         return Findings(size, "the model has complex weights")
     if drew:
         return Findings(size, "the model draws from NumPy or `random` as it runs")
-    attributes = repr(modules.attributes(again))
-    forward(again)
-    if changes_itself or repr(modules.attributes(again)) != attributes:
+    if changes_itself:
         return Findings(size, "the model changes its attributes as it trains")
     logits.sin().sum().backward()
     return Findings(size, _gradient_differs(Network(model, task.p), tokens))
@@ -92,10 +90,12 @@ def _try_own_model(config: Config, task: Task) -> Findings:
 
 def _changes_itself(build: Callable[[], nn.Module], forward: Callable[[nn.Module], Tensor], name: str) -> bool:
     """Whether a pass leaves a trace in the model. It is refused if a checkpoint would lose that."""
-    built = modules.fingerprint(model := build())
-    is_picklable = built == modules.fingerprint(model)
+    model = build()
+    is_picklable = modules.fingerprint(model) == modules.fingerprint(model)
+    look = modules.fingerprint if is_picklable else lambda each: repr(modules.attributes(each))
+    built = look(model)
     forward(model)
-    if not is_picklable or modules.fingerprint(model) == built:
+    if look(model) == built:
         return False
     resumed, tensors = build(), dict[str, Tensor]()
     stored = nested.unpack(nested.pack(modules.attributes(model), tensors), tensors)
