@@ -76,4 +76,4 @@ class Recorder(Observer):
         for probe in self.probes:
             probe.finish(run, folder)
         checkpoint.save(run, folder)
-        entry.write_summary(events.status(run.events, run.diverged))
+        entry.write_summary(events.status(run.events, run.diverged, run.history))

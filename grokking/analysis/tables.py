@@ -6,7 +6,7 @@ import torch
 
 from grokking.analysis.stored import NotApplicableError, StoredRun
 from grokking.config import Node, built_in, targets
-from grokking.storage.folder import Folder, as_text, write_atomically
+from grokking.storage.folder import SOUND, Folder, as_text, write_atomically
 from grokking.storage.source_code import source_digest
 
 
@@ -44,7 +44,7 @@ def analyse(stored: StoredRun, analyses: dict[str, Node]) -> list[str]:
     for name, node in outdated(stored.folder, analyses, steps).items():
         tables, reason = {}, None
         try:
-            if stored.summary["status"] not in ("grokked", "stalled"):
+            if stored.summary["status"] not in SOUND:
                 raise NotApplicableError(f"its status is {stored.summary['status']}")
             with torch.no_grad():
                 tables = targets.build(node, "analysis")(stored)

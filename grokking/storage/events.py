@@ -104,9 +104,11 @@ def of(history: Sequence[Record], config: Config) -> Events:
     return find_events(history, config.grok_acc, config.onset_floor, config.eval_every, config.thresholds)
 
 
-def status(found: Events, diverged: bool) -> str:
-    """Of a run that has ended."""
-    return "diverged" if diverged else "stalled" if found["t_stop"] is None else "grokked"
+def status(found: Events, diverged: bool, history: Iterable[Record] | None = None) -> str:
+    """Of a run that has ended. One whose records have no test accuracy could not grok, and so has not stalled."""
+    if diverged or found["t_stop"] is not None:
+        return "diverged" if diverged else "grokked"
+    return "stalled" if history is None or curve(history, "test_acc") else "finished"
 
 
 class Budget(NamedTuple):

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 SET_ASIDE = "set-aside"  # Under `out`: runs that were stale or damaged.
-FINISHED = ("grokked", "stalled", "diverged")
+SOUND = ("grokked", "stalled", "finished")
+FINISHED = (*SOUND, "diverged")
 Summary = dict[str, Any]
 _NUMERIC = set("0123456789.,e+-inf\n")
 

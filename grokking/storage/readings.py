@@ -43,10 +43,14 @@ class Reading:
         if self.summary["steps"] <= (end := events.last_step(budgets, self.summary["t_stop"])):
             return
         header, *lines = self.metrics.splitlines(keepends=True)
-        self.metrics = "".join([header, *(line for line in lines if int(line.partition(",")[0]) <= end)])
-        found = events.of(from_csv(self.metrics), config)
+        within = [line for line in lines if int(line.partition(",")[0]) <= end]
+        self.metrics = "".join([header, *within])
+        found = events.of(records := from_csv(self.metrics), config)
+        # It diverged at some step after its last sound record, so nothing vouches for a budget that ends there.
+        in_doubt = len(lines) - len(within) == 1 and not any(record["step"] == end for record in records)
+        status = events.status(found, in_doubt and self.summary["status"] == "diverged", records)
         seconds = (self.summary.get("seconds") or 0) * end / self.summary["steps"]
-        self.summary = self.summary | found | {"steps": end, "seconds": seconds, "status": events.status(found, False)}
+        self.summary = self.summary | found | {"steps": end, "seconds": seconds, "status": status}
 
 
 def distinct(readings: list[Reading]) -> list[Reading]:

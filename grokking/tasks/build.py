@@ -15,7 +15,8 @@ from grokking.tasks.tables import Table, with_table
 from grokking.tasks.task import Task
 
 _SPLIT_KEYS = {"train_frac", "train_size", "label_noise"}
-_MODULAR_KEYS = {"op", "p", "split", "skip_zero", "tokens", "within", "parity", *_SPLIT_KEYS}
+# With the seed, these decide a task.
+TASK_KEYS = {"task", "data_digest", "op", "p", "split", "skip_zero", "tokens", "within", "parity", *_SPLIT_KEYS}
 
 # A task is shared for as long as any run holds it, and the latest few for longer.
 _tasks: weakref.WeakValueDictionary[Hashable, Task] = weakref.WeakValueDictionary()
@@ -26,7 +27,7 @@ def build_task(config: Config, table: Table | None = None) -> Task:
     """The examples of a config that has been through `with_data`, which also gives the `table`."""
     if config.task is None:
         key: tuple[Hashable, ...] = (
-            config.model_dump_json(include=_MODULAR_KEYS),
+            config.model_dump_json(include=TASK_KEYS),
             table and table.digest,
             config.split_seed,
         )
@@ -65,7 +66,7 @@ def unused(config: Config, table: Table | None = None) -> set[str]:
     """The keys of the task that have no effect on this data."""
     found = keys.unused(config)
     if table and table.splits:
-        found.add("train_frac")
+        found |= {"train_frac"} if keys.draws_from_splits(config) else {"train_frac", "data_seed"}
     if config.task:
         source = _source(config.task)
         if UNSPLIT not in source.first.parts:

@@ -33,11 +33,18 @@ def unused(config: Config) -> set[str]:
     keys = {"train_frac"} if config.train_size or config.split else set()
     if config.task:
         return keys | {"op", "p", "skip_zero", "tokens"}
+    if config.split and not draws_from_splits(config) and formula.RANDOM_LABELS not in config.operations:
+        keys.add("data_seed")
     if config.table:
         return keys | {"op", "p", "skip_zero"}
     if fixed_size(config.operations[0]):
         keys |= {"p", "skip_zero"}
     return keys | {"tokens"} if config.parity else keys
+
+
+def draws_from_splits(config: Config) -> bool:
+    """Whether the seed matters to examples that come split."""
+    return bool(config.train_size or config.label_noise)
 
 
 def _tidy(text: object) -> str:

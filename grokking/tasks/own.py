@@ -10,7 +10,7 @@ import torch
 from grokking import randomness
 from grokking.config import Config, Node, targets
 from grokking.errors import UserError
-from grokking.tasks import splits
+from grokking.tasks import keys, splits
 from grokking.tasks.examples import Examples, Pair, gather
 from grokking.tasks.splits import UNSPLIT
 from grokking.tasks.task import Task
@@ -48,7 +48,7 @@ def _generators() -> bytes:
 
 def is_shuffled(examples: Examples, config: Config) -> bool:
     """Whether dividing the examples draws on the seed."""
-    return UNSPLIT in examples.parts or bool(config.train_size or config.label_noise)
+    return UNSPLIT in examples.parts or keys.draws_from_splits(config)
 
 
 def divide(examples: Examples, config: Config) -> Task:

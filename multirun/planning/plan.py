@@ -15,27 +15,14 @@ from grokking.storage import source_code
 from grokking.storage.events import Budget
 from grokking.storage.folder import Folder
 from grokking.storage.identity import HASH_LENGTH, digest, run_name
-from grokking.tasks.build import build_task, unused, with_data
+from grokking.tasks.build import TASK_KEYS, build_task, unused, with_data
 from grokking.tasks.tables import Table
 from grokking.tasks.task import Task
 from grokking.training import branching, losses
 from grokking.training.run import Run
 from grokking.training.trainee import Trainee, build_interventions
 
-_TASK_KEYS = {
-    "task",
-    "op",
-    "data_digest",
-    "p",
-    "train_frac",
-    "train_size",
-    "split",
-    "skip_zero",
-    "tokens",
-    "within",
-    "parity",
-    "label_noise",
-}
+_IF_UNUSED = {"train_frac": 0.5, "data_seed": None}  # Any fixed value: jobs that differ only in it are one run.
 _CHECKED = {"op", "data_digest", "intervention", "curriculum", "schedule", "groups"}  # Beside the shape.
 MAX_BATCH = 2**16  # Unless the training set is larger.
 
@@ -66,8 +53,7 @@ class Planner:
         check_classes(config)
         task = self._task(config, table)
         config, pieces, begins = losses.settle(config, task), build_interventions(config), 0
-        if (config.task or config.train_size or config.split) and "train_frac" in unused(config):
-            config = config.replace(train_frac=0.5)  # Any fixed share: jobs that differ only in it are one run.
+        config = config.replace(**{key: _IF_UNUSED[key] for key in _IF_UNUSED.keys() & unused(config, table)})
         if config.branch:
             begins, config = self._check_branch(config, table), config.replace(init_scale=1.0)
         check_windows(pieces, begins, config.steps)
@@ -93,7 +79,7 @@ class Planner:
 
     def _task(self, config: Config, table: Table | None) -> Task:
         """Built once for each kind, not for each seed, which changes none of its sizes."""
-        kind = digest([config.model_dump(include=_TASK_KEYS), config.within and config.seed])
+        kind = digest([config.model_dump(include=TASK_KEYS), config.within and config.seed])
         if kind not in self.tasks:
             self.tasks[kind] = build_task(config, table)
         return self.tasks[kind]

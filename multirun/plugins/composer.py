@@ -18,7 +18,7 @@ from grokking.config.built_in import CONF
 from grokking.errors import UserError
 from grokking.multirun.execution.objective import THIS_PROCESS
 from grokking.multirun.planning.request import Request
-from grokking.multirun.plugins import keys, user_configs
+from grokking.multirun.plugins import effects, keys, user_configs
 from grokking.multirun.plugins.overrides import Speller, read
 from grokking.multirun.plugins.resolver import Resolver
 from grokking.multirun.plugins.session import Session
@@ -133,11 +133,14 @@ class Composer:
         used |= {"op", "p", "skip_zero", "tokens", "train_frac", "data_seed"} - _unused(config, given)
         if config.batch_size:
             used.add("sampling")
-        idle = {name for name, node in config.schedule.items() if _follows_nothing(str(node.get("of")), config)}
+        idle = {name for name, node in config.schedule.items() if effects.follows_nothing(str(node.get("of")), config)}
         used |= {f"schedule.{name}.of" for name in config.schedule}
         used -= (following := {f"schedule.{name}.of" for name in idle})
         config = config.replace(schedule={name: node for name, node in config.schedule.items() if name not in idle})
-        return Composed(applied, base, tree, config, pool, used, (given | absent | following) - used)
+        asked = {read(line).key_or_group.partition(".")[0] for line in lines}
+        acting = {key: acts for key, acts in effects.of_numbers(config).items() if key.partition(".")[0] in asked}
+        used = (used - acting.keys()) | {key for key, acts in acting.items() if acts}
+        return Composed(applied, base, tree, config, pool, used, (given | absent | following | acting.keys()) - used)
 
     def request(self, jobs: list[Composed], blocks: list[str] | None = None) -> Request:
         """The jobs as one command, in which every key has an effect on some job."""
@@ -153,14 +156,6 @@ class Composer:
         experiments = dict.fromkeys(job.base.choices.get("experiment") for job in jobs)
         names = [str(name).lower() for name in experiments if name]
         return Request([job.config for job in jobs], jobs[0].pool, names, blocks or [""] * len(jobs))
-
-
-def _follows_nothing(of: str, config: Config) -> bool:
-    """A sweep's control goes without the schedule of an intervention that it lacks."""
-    if of == "lam":
-        return not config.intervention
-    owner = of.split(".")[-2:-1]
-    return bool(owner) and owner[0] not in (*config.intervention, *config.curriculum, "optimizer")
 
 
 def _unused(config: Config, given: set[str]) -> set[str]:

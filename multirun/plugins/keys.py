@@ -16,7 +16,8 @@ NOT_ALWAYS_USED = {
     },
     "op": "op has no effect beside another task.",
     "train_frac": "train_frac has no effect beside train_size or split, or on data that comes split.",
-    "data_seed": "data_seed has no effect on this task, whose examples and split are fixed.",
+    "data_seed": "data_seed has no effect: the examples and their split are fixed, and nothing is drawn from them.",
+    "groups.wd_scale": "A group's wd_scale has no effect with wd=0.",
     "sampling": "sampling has no effect with batch_size=null, which trains on all examples at once.",
     "tokens": "tokens has no effect on this task, whose inputs are its own.",
 }
@@ -100,6 +101,8 @@ def unused(key: str, tree: Node) -> UserError:
         return UserError(NOT_ALWAYS_USED[key])
     if group == "schedule" and rest.endswith(".of") and (node := (tree.get(group) or {}).get(rest[:-3])):
         return UserError(f"{key}={node['of']} is no real number of any job: none has such an intervention.")
+    if group == "schedule" and rest.endswith(".final") and (node := (tree.get(group) or {}).get(rest[:-6])):
+        return UserError(f"{key}={node['final']} has no effect: {node['of']} starts at that value.")
     if key == "name":
         return UserError("name labels a block of an experiment's grid. To name a sweep in W&B, set logger.group.")
     if group == "hydra":

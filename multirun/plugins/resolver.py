@@ -7,7 +7,7 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from grokking.config import Node
 from grokking.errors import UserError
@@ -73,6 +73,10 @@ def _value(config: DictConfig, key: str) -> Any:
         value = OmegaConf.select(config, key, throw_on_missing=True)
         if OmegaConf.is_config(value):
             return OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+    except MissingMandatoryValue as error:
+        key = error.full_key or key
+        example = "FILE" if key.endswith("path") else "VALUE"
+        raise UserError(f"{key} needs a value. Add {key}={example}.") from None
     except (OmegaConfBaseException, RecursionError) as error:
         if re.search("Recursive interpolation|RecursionError", repr(error)):
             raise UserError(f"{key} refers to itself. Note that Hydra's folders lie under out, unless set.") from None

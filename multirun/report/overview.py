@@ -15,6 +15,7 @@ from rich.text import Text
 from grokking.multirun.report import settings
 from grokking.multirun.report.outcomes import Outcomes, remarks, span, with_falls
 from grokking.multirun.report.plots import COLOURS, Lines, Style, save_png
+from grokking.storage.folder import SOUND
 from grokking.storage.results import Results
 
 _STYLES = [Style(colour, "o", dash) for dash in ("-", "--", ":") for colour in COLOURS]
@@ -38,7 +39,7 @@ def lines(results: Results) -> pd.DataFrame:
     status, untreated, fell_back, lead = (runs[c].to_numpy() for c in ("status", "untreated", "fell_back", "lead"))
     found = []
     for label, everyone in runs.groupby("label", sort=False).indices.items():
-        odd = Counter(name for name in status[everyone] if name not in ("grokked", "stalled"))
+        odd = Counter(name for name in status[everyone] if name not in SOUND)
         odd["untreated"], i = untreated[everyone].sum(), everyone[~untreated[everyone]]
         if not len(i):
             found.append([label, remarks(odd).removeprefix(", "), span(budget[everyone]), *"–" * 5])
@@ -72,7 +73,7 @@ def _losses(results: Results) -> pd.DataFrame:
     runs = settings.labelled(results.runs)[["run", "label", "status", "budget", "untreated"]].merge(last, how="left")
     found = []
     for label, everyone in runs.groupby("label", sort=False):
-        odd = Counter(everyone.status[everyone.status != "stalled"]) | Counter(untreated=everyone.untreated.sum())
+        odd = Counter(everyone.status[~everyone.status.isin(SOUND)]) | Counter(untreated=everyone.untreated.sum())
         counted = everyone[~everyone.untreated & (everyone.status != "failed")]
         losses = [counted[column].fillna(np.inf) for column in ("train_loss", "test_loss")]
         shown = [*(f"{each.median():.3g}" for each in losses), f"{losses[1].min():.3g} to {losses[1].max():.3g}"]

@@ -10,7 +10,7 @@ import pandas as pd
 from grokking.config import Role, built_in, keys_with
 from grokking.multirun import statistics
 
-_FIRST = ["setup", "op", "table", "branch", "intervention", "curriculum", "lr", "wd"]
+_FIRST = ["setup", "task", "op", "table", "branch", "intervention", "curriculum", "lr", "wd"]
 _FILES = {"data_digest": "table", "branch_digest": "branch"}  # Files count by content, and are known by path.
 _UNSAID = {"curriculum=none"}
 
@@ -25,8 +25,7 @@ def setting_columns(runs: pd.DataFrame) -> list[str]:
 
 def options(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each setting, with the options that vary among them, as a reader would know them."""
-    first = runs.drop_duplicates("setting").set_index("setting")
-    found = {}
+    first, found = _first_runs(runs), {}
     for column in setting_columns(first):
         name, values = column, first[column]
         if column in _FILES:
@@ -38,6 +37,18 @@ def options(runs: pd.DataFrame) -> pd.DataFrame:
         if values.nunique(dropna=False) > 1:
             found[name] = values
     return pd.DataFrame(found, index=first.index)
+
+
+def _first_runs(runs: pd.DataFrame) -> pd.DataFrame:
+    """One for each setting. A task is known by its name and its options, not by `op` or as a table."""
+    first = runs.drop_duplicates("setting").set_index("setting")
+    if "task.path" in first:
+        first["task.path"] = _file_names(first["task.path"], first.data_digest.where(first["task.path"].notna()))
+    if "task._target_" in first:
+        is_modular = first["task._target_"].isna()
+        first["task"] = first.op.mask(is_modular, "modular")
+        first[["op", "data_digest"]] = first[["op", "data_digest"]].where(is_modular, axis=0)
+    return first.drop(columns="groups", errors="ignore")  # It is empty; the groups are in `groups.0.match` and so on.
 
 
 def _file_names(paths: pd.Series, digests: pd.Series) -> pd.Series:
@@ -78,8 +89,9 @@ def describe(options: pd.DataFrame) -> pd.Series:
 
 def labelled(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs in order, with a `label` that is equal exactly where `setting` is."""
-    first, varying = runs.drop_duplicates("setting").set_index("setting"), options(runs)
-    labels = describe(varying) if len(varying.columns) else "op=" + first.op.astype(str)
+    first, varying = _first_runs(runs), options(runs)
+    named = "task" if first.op.isna().any() else "op"
+    labels = describe(varying) if len(varying.columns) else f"{named}=" + first[named].astype(str)
     labels = labels.mask(first.stale, labels + " (stale)")
     labels = labels.mask(
         labels.duplicated(keep=False), labels + " #" + (labels.groupby(labels).cumcount() + 1).map(str)

@@ -98,6 +98,15 @@ def on_the_grid(results):
     return metrics.sort_values(["run", "step"]).dropna(axis=1, how="all").reset_index(drop=True).sort_index(axis=1)
 
 
+def test_a_budget_that_ends_between_records_has_diverged_whatever_was_trained_before(tmp_path, no_figure):
+    def status(out, steps):
+        command = [*BASE, "lr=1e30", f"steps={steps}", f"out={tmp_path / out}", "hydra.launcher.workers=0"]
+        return launch(compose(merged(*command))).results.runs.status.item()
+
+    assert status("fresh", 3) == status("used", 8) == status("used", 3) == "diverged"
+    assert status("used", 0) == "stalled"
+
+
 @pytest.mark.filterwarnings("ignore:Left out")
 @pytest.mark.parametrize("seed", range(10))
 def test_a_random_history_leaves_no_trace(seed, tmp_path, monkeypatch, no_figure):

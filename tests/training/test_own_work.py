@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 import pytorch_optimizer
 import schedulefree
@@ -16,8 +17,9 @@ from grokking.errors import UserError
 from grokking.multirun.planning.plan import plan
 from grokking.multirun.plugins import user_configs
 from grokking.multirun.plugins.compose import compose
+from grokking.tasks.build import with_data
 from grokking.training.trainee import Trainee
-from helpers import CHEAP_DEFECT, PARTS, folder, weights
+from helpers import CHEAP_DEFECT, PARTS, config, folder, merged, weights
 
 NET = ["model._target_=own_work.Net", "precision=fp64", "lr=1e-2", "clip=null", "p=DEFAULT", "batch_size=16"]
 BLOBS, CURVE, SUMS = ([f"task._target_=own_work.{name}", *NET] for name in ("blobs", "curve", "running_sums"))
@@ -38,13 +40,14 @@ def stock(results, loss=F.cross_entropy, optimizer=adamw, scheduler=None, penalt
     """Train the run's initial model on its batches in an ordinary loop, and require the same weights."""
     run = run or results.runs.run[0]
     settings = grokking.config.Config(**results.folders[run].summary()["config"])
-    start, (x, y) = Trainee(settings), results.data(run)["train"]
+    start, (x, y) = Trainee(*with_data(settings)), results.data(run)["train"]
     model, size = start.network.model.train(), torch.tensor(len(y))
     optimizer = optimizer(model)
     scheduler = scheduler and scheduler(optimizer)
     getattr(optimizer, "train", lambda: None)()
     for t in range(settings.steps):
         batch = randomness.indices(start.state["stream"], torch.tensor(t + 1), settings.batch_size, size)
+        torch.manual_seed(randomness.key(settings.seed, "step", t))
         optimizer.zero_grad()
         (loss(model(x[batch]), y[batch]) + (penalty(model, x[batch], y[batch], t) if penalty else 0)).backward()
         optimizer.step()
@@ -123,6 +126,7 @@ def test_regression_without_a_tolerance_has_no_accuracy_or_event(train, capsys, 
     assert results.metrics[["train_acc", "test_acc"]].isna().all(axis=None)
     assert results.runs[["t_mem", "t90", "t95", "t_stop"]].isna().all(axis=None)
     said = capsys.readouterr().out
+    assert results.runs.status.item() == "finished" and "finished" not in said.rpartition("setting")[2]
     assert results.runs.steps[0] == 20 and "grokked" not in said and f"{results.metrics.test_loss.iloc[-1]:.3g}" in said
 
 
@@ -202,6 +206,56 @@ def test_a_scheduled_decay_and_a_scheduled_penalty_that_sees_activations(train, 
     assert results.metrics.scheduled_wd.tolist() == pytest.approx([1, 0.25, 0])
 
 
+@both_steps
+def test_a_scheduled_beta(train, fuse):
+    class Ramp:
+        def __init__(self, optimizer):
+            self.group, self.t = optimizer.param_groups[0], 0
+
+        def step(self):
+            self.t += 1
+            self.group["betas"] = 0.9, 0.98 - 0.48 * min(self.t / 16, 1)
+
+    ramp = [f"schedule.linear.{option}" for option in ("of=optimizer.beta2", "steps=16", "final=0.5")]
+    results = train(*BLOBS, "schedule=linear", *ramp, fuse)
+    stock(results, scheduler=Ramp)
+    assert results.metrics.scheduled_optimizer_beta2.tolist() == pytest.approx([0.98, 0.68, 0.5])
+
+
+@pytest.mark.parametrize("name", user_configs.choices("optimizer"))
+def test_every_real_option_of_an_optimiser_can_follow_a_schedule(name):
+    settings = config(f"optimizer={name}", "p=7", "model.width=8", "model.hidden=8", "schedule=step")
+    for option in settings.optimizer.keys() - {"_target_"}:
+        jump = settings.schedule["step"] | {"of": f"optimizer.{option}", "final": 0.25}
+        run = Trainee(settings.replace(schedule={"step": jump}))
+        run.check_schedules()
+        run.start()
+        built = Trainee(settings.replace(optimizer=settings.optimizer | {option: 0.25}, schedule={}))
+        built.start()
+        run.state["done"] += jump["steps"]
+        for key in (key for key in built.state if key.startswith("optimizer/")):
+            torch.testing.assert_close(run.now[key], built.state[key])
+
+
+RISING_DECAY = ["schedule=linear", "schedule.linear.of=wd", "schedule.linear.final=1"]
+NO_DECAY_OF_BIASES = 'groups=[{match:"*bias",wd_scale:0}]'
+
+
+@pytest.mark.parametrize(
+    ("sweep", "runs"),
+    [
+        (["wd=0,1", NO_DECAY_OF_BIASES], 2),
+        (["wd=0", NO_DECAY_OF_BIASES, *RISING_DECAY], 1),
+        (["wd=0,1", "schedule=linear", "schedule.linear.of=wd"], 2),
+        (["schedule=[cosine,linear]", "schedule.linear.final=1e-3"], 1),
+        (["split=a<b", "data_seed=0,1", "train_size=null,5"], 3),
+        (["split=a<b", "data_seed=0,1", "op=random_labels"], 2),
+    ],
+)
+def test_an_option_needs_an_effect_on_only_one_job_of_a_sweep(sweep, runs):
+    assert len(plan(compose(merged(*sweep)).configs)) == runs
+
+
 GROUPS = 'groups=[{match:"*bias",wd_scale:0},{match:"head.weight",lr_scale:3,wd_scale:0.5}]'
 
 
@@ -256,7 +310,7 @@ def test_a_librarys_optimiser_trains_and_resumes(train, target, kind):
         ([*BLOBS, "loss._target_=own_work.summed"], "not a mean over the examples"),
         ([*CURVE, "task.outputs=1", "loss._target_=own_work.squeezed"], "Does it broadcast"),
         (
-            ["optimizer._target_=torch.optim.LBFGS", "wd=0", "schedule=linear", "schedule.linear.of=wd"],
+            ["optimizer._target_=torch.optim.LBFGS", "wd=0", *RISING_DECAY],
             "no real number",
         ),
         ([*BLOBS, "loss._target_=own_work.detached"], "Is it detached"),
@@ -271,6 +325,13 @@ def test_a_librarys_optimiser_trains_and_resumes(train, target, kind):
         (["schedule=cosine", "schedule.cosine.of=lam"], "no real number"),
         (["schedule=step", "schedule.step.steps=20"], "would never act"),
         (["schedule=linear", "schedule.linear.final=-1"], "negative"),
+        (["schedule=linear", "schedule.linear.of=optimizer.beta1", "schedule.linear.final=1"], "less than 1"),
+        (["schedule=cosine", "schedule.cosine.final=1e-3"], "lr starts at that value"),
+        (["schedule=cosine", "schedule.cosine.of=wd", "wd=0"], "wd starts at that value"),
+        (["schedule=linear", "schedule.linear.of=lam", "intervention=svd", "lam=0"], "lam starts at that value"),
+        ([NO_DECAY_OF_BIASES, "wd=0"], "wd_scale has no effect with wd=0"),
+        (["split=a<b", "data_seed=1"], "data_seed has no effect"),
+        (["task=arrays", "p=DEFAULT"], "Add task.path=FILE"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -327,7 +388,7 @@ def test_every_piece_works_on_any_task_or_is_refused(train, capsys, task, meanin
     assert measured.metrics[["defect", "defect_limit", "sharpness", "llc"]].notna().any().all()
     assert capsys.readouterr().out.count("No manifold analysis") == 1
     treated = train(*short, f"intervention={','.join(interventions)}", *itertools.chain(*interventions.values()))
-    assert set(treated.runs.status) == {"stalled"}
+    assert set(treated.runs.status) == {"finished" if task is CURVE else "stalled"}
     assert not any(torch.equal(weights(treated, f"run == {run!r}"), weights(measured)) for run in treated.runs.run)
 
 
@@ -388,6 +449,7 @@ SMALL_COMPOSITION = "task.entities=8 task.relations=6 task.degree=4 task.ratio=1
         "model=mlp model.one_hot=true model.width=DEFAULT model.activation=square model.output_scale=0.1",
         f"{ON_FEATURES} model.norm=batch",
         f"{ON_FEATURES} model.centred=true",
+        f"{ON_FEATURES} model.dropout=0.3",
     ],
 )
 def test_built_in_tasks_and_models(train, chosen):
@@ -401,10 +463,62 @@ def test_built_in_tasks_and_models(train, chosen):
         assert results.metrics.query("run == @run").test_loss.iloc[-1] == pytest.approx(float(loss))
 
 
-def test_dropout_is_the_same_in_both_steps_and_absent_from_records(train):
-    command = ["precision=fp64", "lr=1e-2", "model=transformer"]
-    fused, plain = (train(*command, "model.dropout=0.3", f"fuse={fuse}", out=fuse) for fuse in ("true", "false"))
-    without = train(*command)
-    torch.testing.assert_close(weights(fused), weights(plain), atol=1e-8, rtol=0)
-    assert not torch.allclose(weights(fused), weights(without), atol=1e-3)
-    assert fused.metrics.test_loss[0] == pytest.approx(without.metrics.test_loss[0])
+@both_steps
+@pytest.mark.parametrize("model", ["encoder", "transformer", "power", "benchmark"])
+def test_dropout_acts_in_training_and_not_in_records(train, model, fuse):
+    results = train("precision=fp64", "lr=1e-2", "clip=null", "steps=4", f"model={model}", "model.dropout=0.3", fuse)
+    trained, (_, x, y) = stock(results), next(splits(results))
+    assert results.metrics.train_loss.iloc[-1] == pytest.approx(float(F.cross_entropy(trained(x), y)))
+    assert not torch.allclose(trained(x), trained.train()(x), atol=1e-3)
+
+
+SMALL = ["precision=fp64", "lr=1e-2", "clip=null", "p=DEFAULT", "model=mlp", "steps=10", "batch_size=8"]
+
+
+def product(first, second):
+    """Of two permutations, with the left one applied first."""
+    return tuple(second[i] for i in first)
+
+
+ROTATIONS, REFLECTIONS = ([tuple((k + sign * x) % 5 for x in range(5)) for k in range(5)] for sign in (1, -1))
+EVEN = [g for g in itertools.permutations(range(4)) if np.linalg.det(np.eye(4)[list(g)]) > 0]
+
+
+@pytest.mark.parametrize(("op", "elements"), [("c5", ROTATIONS), ("d5", ROTATIONS + REFLECTIONS), ("a4", EVEN)])
+def test_a_group_by_its_name_and_as_a_cayley_table(train, tmp_path, op, elements):
+    cayley = torch.tensor([[elements.index(product(a, b)) for b in elements] for a in elements])
+    lines = [["*", *range(len(cayley))], *([a, *row] for a, row in enumerate(cayley.tolist()))]
+    (tmp_path / "cayley.csv").write_text("\n".join(",".join(map(str, line)) for line in lines))
+    for out, source in ("name", f"op={op}"), ("table", f"table={tmp_path / 'cayley.csv'}"):
+        stock(results := train(*SMALL, source, out=out))
+        x, y = (torch.cat(parts) for parts in list(zip(*splits(results), strict=True))[1:])
+        assert len(x.unique(dim=0)) == len(x) == cayley.numel() and torch.equal(y, cayley[x[:, 0], x[:, 1]])
+
+
+@pytest.mark.parametrize("given_by", ["formula", "column"])
+def test_a_structured_split(train, tmp_path, given_by):
+    pairs = list(itertools.product(range(7), repeat=2))
+    lines = [f"{a},{b},{(a + b) % 7},{'train' if a < b else 'test'}" for a, b in pairs]
+    (tmp_path / "sums.csv").write_text("\n".join(["a,b,answer,split", *lines]))
+    results = train(*SMALL, *(["p=7", "split=a<b"] if given_by == "formula" else [f"table={tmp_path / 'sums.csv'}"]))
+    model = stock(results)
+    for name, x, y in splits(results):
+        assert sorted(map(tuple, x.tolist())) == [(a, b) for a, b in pairs if (a < b) == (name == "train")]
+        assert torch.equal(y, x.sum(1) % 7)
+        assert results.metrics[f"{name}_loss"].iloc[-1] == pytest.approx(float(F.cross_entropy(model(x), y)))
+
+
+@both_steps
+@pytest.mark.parametrize("file", ["images.npz", "features.csv"])
+def test_arrays(train, tmp_path, file, fuse):
+    images = np.random.default_rng(0).integers(256, size=(60, 2, 3), dtype=np.uint8)
+    x, y = images.reshape(60, 6) / 255, images.sum(1).argmax(1)
+    np.savez(tmp_path / "images.npz", x_train=images[:40], y_train=y[:40], x_test=images[40:], y_test=y[40:])
+    lines = [",".join(map(str, [*x[i], y[i], "train" if i < 40 else "test"])) for i in range(60)]
+    (tmp_path / "features.csv").write_text("\n".join(["u,v,w,q,r,s,label,split", *lines]))
+    results = train(*SMALL, "model.width=DEFAULT", "task=arrays", f"task.path={tmp_path / file}", fuse)
+    model = stock(results)
+    for (name, inputs, targets), part in zip(splits(results), (slice(40), slice(40, None)), strict=True):
+        assert np.allclose(inputs.flatten(1), x[part], atol=1e-7) and targets.tolist() == y[part].tolist()
+        loss = F.cross_entropy(model(inputs), targets)
+        assert results.metrics[f"{name}_loss"].iloc[-1] == pytest.approx(float(loss))

@@ -8,6 +8,7 @@ import pytest
 from rich.console import Console
 
 import grokking
+from grokking.config.schema import Group
 from grokking.multirun.report import overview, settings
 from grokking.multirun.report.studies.study import Study
 from grokking.multirun.report.sweep_figures import sweep_figures
@@ -20,6 +21,10 @@ def labels(out):
 def line(results):
     (found,) = overview.lines(results).to_dict("records")
     return found
+
+
+def task(name, digest=None, **options):
+    return {"task": {"_target_": f"tasks.{name}", **options}, "op": name, "data_digest": digest}
 
 
 @pytest.mark.parametrize(
@@ -42,6 +47,11 @@ def line(results):
             [{}, *({"branch": f"runs/a/{step}.safetensors", "branch_digest": step} for step in ("100", "200"))],
             ["default", "branch=100.safetensors", "branch=200.safetensors"],
         ),
+        ([task("dyck")], ["task=dyck"]),
+        ([{}, {"op": "sub"}, task("dyck")], ["task=dyck", "task=modular op=add", "task=modular op=sub"]),
+        ([task("mine", "a", size=1), task("mine", "b", size=2)], ["task.size=1", "task.size=2"]),
+        ([task("arrays", name, path=f"/data/{name}.npz") for name in "ab"], ["task.path=a.npz", "task.path=b.npz"]),
+        ([{}, {"groups": [Group(match="*bias", wd_scale=0)]}], ["default", "groups.0.match=*bias"]),
     ],
 )
 def test_each_setting_has_one_readable_label(invent, tmp_path, runs, expected):
