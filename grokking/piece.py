@@ -123,6 +123,12 @@ class Optimizer(Piece):
         """What to add to the weights, weight decay included."""
         raise NotImplementedError
 
+    def in_place(
+        self, state: Tensors, weights: list[Tensor], gradients: list[Tensor], t: int, lr: float, wd: float
+    ) -> bool:
+        """A faster route for the plain step, which updates a module's weights and the run's state. False if none."""
+        return False
+
 
 class Hooks(Piece):
     """The points at which an intervention can change training, in the order in which they come.

@@ -3,7 +3,10 @@
 from typing import ClassVar
 
 import torch
+from torch import Tensor
+from torch.optim.adam import adam
 
+from grokking.backend.kernel import Tensors
 from grokking.config import Decay, Positive
 from grokking.piece import Held, Optimizer, Step, Vector
 from grokking.training.run import Run
@@ -23,6 +26,35 @@ class AdamW(Optimizer):
 
     def update(self, gradient: Vector, step: Step) -> Vector:
         return -step.lr * (self._direction(gradient, step) + step.wd * step.params)
+
+    def in_place(
+        self, state: Tensors, weights: list[Tensor], gradients: list[Tensor], t: int, lr: float, wd: float
+    ) -> bool:
+        """PyTorch's kernel goes over the weights once, and `update` fifteen times. A subclass has its own rule."""
+        if type(self) not in (AdamW, Adam):
+            return False
+        sizes = [weight.numel() for weight in weights]
+        means, squares = (list(state[f"optimizer/{key}"].split(sizes)) for key in ("mean", "square"))
+        rate1, rate2, eps = (float(state[f"optimizer/{key}"]) for key in ("rate1", "rate2", "eps"))
+        done = torch.full([len(weights)], t - 1, dtype=torch.float32, device=weights[0].device)
+        adam(
+            [weight.view(-1) for weight in weights],
+            [gradient.view(-1) for gradient in gradients],
+            means,
+            squares,
+            [],
+            list(done.unbind()),
+            fused=True,
+            decoupled_weight_decay=type(self) is AdamW,
+            amsgrad=False,
+            beta1=1 - rate1,
+            beta2=1 - rate2,
+            lr=lr,
+            weight_decay=wd,
+            eps=eps,
+            maximize=False,
+        )
+        return True
 
     def _direction(self, gradient: Vector, step: Step) -> Vector:
         self.mean = self.mean + self.rate1 * (gradient - self.mean)

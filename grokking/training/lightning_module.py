@@ -1,5 +1,7 @@
 """What the Lightning modules of both kinds of step share."""
 
+from typing import Any
+
 import lightning as L
 
 from grokking.training.population import Population
@@ -11,6 +13,10 @@ class PopulationModule(L.LightningModule):
     def __init__(self, population: Population) -> None:
         super().__init__()
         self.population = population
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Lightning notes the name of each hook here, 44 times a step, and `nn.Module` is slow to file it."""
+        (object if name == "_current_fx_name" else L.LightningModule).__setattr__(self, name, value)
 
     def on_fit_start(self) -> None:
         self.count_steps()

@@ -1,9 +1,11 @@
 """The plain step: one ordinary module, `loss.backward()` and a `torch.optim` optimiser, in Lightning's own loop."""
 
+import contextlib
 import dataclasses
 import itertools
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import lightning as L
@@ -15,38 +17,13 @@ from grokking.backend.kernel import Tensors
 from grokking.backend.precision import float64, tensor_cores
 from grokking.config import targets
 from grokking.errors import UserError
-from grokking.piece import Optimizer
 from grokking.training import modules
 from grokking.training.batches import BatchLoss
-from grokking.training.chain import Chain, assign, learning_rate, next_step, optimise
+from grokking.training.chain import Chain, assign, learning_rate, next_step
 from grokking.training.lightning_module import PopulationModule
 from grokking.training.population import Population
+from grokking.training.row_optimizer import RowOptimizer
 from grokking.training.trainee import Trainee
-
-
-class RowOptimizer(torch.optim.Optimizer):
-    """One of our optimisers as one of PyTorch's. Its state stays in the run's, as in the fused step."""
-
-    def __init__(self, run: Trainee, weights: list[nn.Parameter]) -> None:
-        super().__init__(weights, {"lr": run.config.lr, "weight_decay": run.config.wd})
-        self.run = run
-
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        with torch.enable_grad():
-            loss = closure() if closure else None
-        run, (group,), model = self.run, self.param_groups, self.run.network.model
-        assert isinstance(run.optimizer, Optimizer)
-        run.network.require_same_weights(model)
-        with torch.no_grad(), float64(run.config.precision == "fp64"):
-            layout = run.network.layout
-            params = layout.flat(modules.trainable(model))
-            lr, wd = (params.new_tensor(group[key]) for key in ("lr", "weight_decay"))
-            now = run.now
-            step = dataclasses.replace(next_step(now, run.network), params=params, lr=lr, wd=wd)
-            update, changes = optimise(run.optimizer, now, layout.flat(modules.gradients(model)), step)
-            assign(run.state, changes)
-            modules.load(model, layout.named(params + update))
-        return loss
 
 
 def build_optimizer(run: Trainee) -> tuple[torch.optim.Optimizer, list[tuple[float, float]]]:
@@ -82,6 +59,30 @@ class _Epoch:
         return itertools.takewhile(lambda i: i < steps * self.trainer.accumulate_grad_batches, itertools.count())
 
 
+class Draws:
+    """Each batch's examples, by the number of batches before it. They are the fused step's, drawn many at a time."""
+
+    def __init__(self, run: Trainee) -> None:
+        self.run, self.size, self.drawn = run, run.config.batch_size or run.task.train_size, dict[int, Tensor]()
+
+    def __getitem__(self, batch: int) -> Tensor:
+        if batch not in self.drawn:
+            self.drawn = dict(self._around(batch))
+        return self.drawn[batch]
+
+    def _around(self, batch: int) -> Iterator[tuple[int, Tensor]]:
+        config, task, state = self.run.config, self.run.task, self.run.state
+        stream, count, many = state["stream"], state["train_size"], 1 + 2**14 // self.size
+        if not config.batch_size:
+            return enumerate([torch.arange(self.size, device=stream.device)] * many, batch)
+        if config.sampling == "epochs":
+            epoch, place = divmod(batch, math.ceil(task.train_size / self.size))
+            order = randomness.shuffled(stream, stream.new_tensor(epoch), task.train_capacity, count)
+            return enumerate(order[: task.train_size].split(self.size), batch - place)
+        steps = torch.arange(batch + 1, batch + 1 + many, device=stream.device)
+        return enumerate(randomness.indices(stream, steps[:, None], self.size, count), batch)
+
+
 class PlainModule(PopulationModule):
     """Trains the population's one run. `Adapter` shows it to probes and interventions."""
 
@@ -92,6 +93,7 @@ class PlainModule(PopulationModule):
         self.model = run.network.model.to(population.device).train()
         run.bind({key: value.to(population.device) for key, value in run.state.items()})
         modules.load(self.model, run.network.layout.named(run.params))
+        self.draws, self._weights = Draws(run), list(self.model.parameters())
         self.optimizer, self._scales = build_optimizer(run)
         self._rates = run.resumed.get("rates", {})  # The last that were written to the optimiser.
         if stored := run.resumed.get("optimizer"):
@@ -122,8 +124,11 @@ class PlainModule(PopulationModule):
                 if state:
                     callback.load_state_dict(state)
 
+    def transfer_batch_to_device(self, batch: int, device: torch.device, dataloader_idx: int) -> int:
+        return batch
+
     def optimizer_step(self, *arguments: Any, **options: Any) -> None:
-        with tensor_cores(self.run.config.precision == "tf32"):
+        with tensor_cores(True) if self.run.config.precision == "tf32" else contextlib.nullcontext():
             super().optimizer_step(*arguments, **options)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -131,32 +136,41 @@ class PlainModule(PopulationModule):
 
     def training_step(self, batch: int) -> Tensors:
         """`batch` is the number of batches drawn so far."""
-        run, state = self.run, self.run.now
+        run, index = self.run, self.draws[batch]
         randomness.seed_all(key := randomness.key(run.seed, "step", batch))
         if self.population.device.type != "cpu":
             torch.manual_seed(key)
         with float64(run.config.precision == "fp64"):
-            index, weights = self.batches.draw(state, state["done"].new_tensor(batch))
-            chain, filled = Chain(self.batches.pieces, state), weights > 0  # Batch norm would count the padding.
-            loss_of = self.batches.of(index[filled], weights[filled], chain, next_step(state, run.network))
-            total, loss = loss_of(self._forward)
-            assign(run.state, {key: value.detach() for key, value in chain.changes().items()})
+            if self.batches.pieces or self.batches.bfloat16:
+                total, loss = self._weighted_loss(index)
+            else:
+                inputs, targets = (run.state[key].index_select(0, index) for key in ("tokens", "labels"))
+                total = loss = run.loss.mean(self.model(inputs).to(run.params.dtype), targets)
         return {"loss": total, "task_loss": loss.detach()}
+
+    def _weighted_loss(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        run, state = self.run, self.run.now
+        chain, weights = Chain(self.batches.pieces, state), run.params.new_ones(len(index))
+        losses = self.batches.of(index, weights, chain, next_step(state, run.network))(self._forward)
+        assign(run.state, {key: value.detach() for key, value in chain.changes().items()})
+        return losses
 
     def _forward(self, tokens: Tensor) -> Tensors:
         return modules.activations(self.model, tokens) if self.batches.looks_inside else {"logits": self.model(tokens)}
 
     def on_train_batch_end(self, *_: object) -> None:
-        self.set_rate()
+        if self.run.schedules or self.population.step <= self.run.config.warmup:
+            self.set_rate()
         self.stop_when_all_have_ended()
 
     def configure_gradient_clipping(self, *arguments: Any, **options: Any) -> None:
         self.clip()
-        super().configure_gradient_clipping(*arguments, **options)
+        if self.trainer.gradient_clip_val:
+            super().configure_gradient_clipping(*arguments, **options)
 
     def clip(self) -> None:
         if self.run.config.clip:
-            nn.utils.clip_grad_norm_(self.model.parameters(), float(self.run.now["clip"]))
+            nn.utils.clip_grad_norm_(self._weights, float(self.run.now["clip"]))
 
     def set_rate(self) -> None:
         """The rate and the decay are written only when they change, so a callback may set them too."""

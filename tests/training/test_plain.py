@@ -10,6 +10,8 @@ from grokking import randomness
 from grokking.errors import UserError
 from grokking.multirun.plugins import user_configs
 from grokking.training import modules
+from grokking.training.batches import BatchLoss
+from grokking.training.plain import Draws
 from helpers import CHEAP_DEFECT, PARTS, folder, merged, started, weights
 
 SOON = {"project": ["start=2", "basis=random_blocks"], "kick": ["start=3", "every=4", "samples=1", "orthogonal=false"]}
@@ -37,6 +39,15 @@ def test_both_steps_give_the_same_run_in_float64(train, overrides):
     assert [folder(each).summary()["arithmetic"]["fused"] for each in (fused, plain)] == [True, False]
     torch.testing.assert_close(weights(plain), weights(fused), atol=1e-7, rtol=0)
     pd.testing.assert_frame_equal(plain.metrics, fused.metrics, rtol=1e-6)
+
+
+@pytest.mark.parametrize("sampling", ["batch_size=5000", "sampling=epochs", "batch_size=null"])
+def test_both_steps_draw_the_same_batches_from_any_step_on(sampling):
+    run = started(*merged("op=mul", sampling))
+    draws, fused = Draws(run), BatchLoss(run)
+    for batch in (*range(7, 20), 2):
+        index, weights = fused.draw(run.state, torch.tensor(batch))
+        assert torch.equal(draws[batch], index[weights > 0])
 
 
 def stock(overrides, optimizer, steps=20, each_epoch=None, batches=1):
