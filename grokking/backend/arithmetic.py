@@ -2,12 +2,11 @@
 
 import logging
 import os
-import shutil
-import sys
 from typing import NamedTuple
 
 import torch
 
+from grokking.backend.libraries import cxx
 from grokking.config import Config
 
 log = logging.getLogger("grokking")
@@ -32,6 +31,4 @@ def choose(config: Config, fusable: bool, device: torch.device, stored: Arithmet
 
 
 def can_compile(device: torch.device) -> bool:
-    compiler = os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++"))
-    allowed = device.type != "mps" and os.environ.get("TORCH_COMPILE_DISABLE") != "1"
-    return allowed and shutil.which(compiler) is not None
+    return device.type != "mps" and os.environ.get("TORCH_COMPILE_DISABLE") != "1" and cxx() is not None

@@ -1,46 +1,103 @@
 """A pure function from named tensors to named tensors, built once for each set of shapes."""
 
+import contextlib
 import logging
-from collections.abc import Callable
+import time
+import warnings
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from grokking.backend.compiler import Function, compile_function
+from grokking.backend import tracing
+from grokking.backend.compiler import compile_function
+from grokking.backend.libraries import NotReadyError
 
 Tensors = dict[str, Tensor]
 log = logging.getLogger("grokking")
+TRACE_AFTER_SECONDS = 0.5  # About what tracing costs, and it saves half.
 
 
 def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
 
 
+@dataclass
+class _Version:
+    """For one set of shapes. Without `call`, the function itself runs."""
+
+    outputs: list[str]
+    call: tracing.Function | None = None
+    until_traced: float = TRACE_AFTER_SECONDS
+
+
 class Program:
-    def __init__(self, function: Callable[[Tensors], Tensors], compiled: bool) -> None:
-        self.function, self.compiled = function, compiled
-        self._built: dict[object, tuple[Function, list[str]]] = {}
+    """Compiled, or else run as it is until tracing pays. That changes no bit, so it may happen at any step.
+
+    `examples` names the inputs whose first axis counts examples. On a CPU a new count needs no compilation.
+    """
+
+    def __init__(self, function: Callable[[Tensors], Tensors], compiled: bool, examples: Collection[str] = ()) -> None:
+        self.function, self.compiled, self.examples = function, compiled, examples
+        self._versions: dict[object, _Version] = {}
 
     def __call__(self, inputs: Tensors) -> Tensors:
-        if not self.compiled:
-            return self.function(inputs)
-        shapes = tuple((name, value.shape, value.dtype) for name, value in inputs.items())
-        if shapes not in self._built:
-            self._build(inputs, shapes)
-            return self(inputs)
-        run, outputs = self._built[shapes]
-        return dict(zip(outputs, run(*inputs.values()), strict=True))
+        shapes = _shapes(inputs)
+        if (version := self._versions.get(shapes)) is None:
+            if not self.compiled:
+                found = self.function(inputs)
+                self._versions[shapes] = _Version(list(found))
+                return found
+            version = self._versions[shapes] = self._compile(inputs)
+        if version.call is not None:
+            return dict(zip(version.outputs, version.call(*inputs.values()), strict=True))
+        if version.until_traced <= 0:
+            version.call, version.until_traced = self._trace(inputs), float("inf")
+        began = time.thread_time()
+        found = self.function(inputs)
+        version.until_traced -= time.thread_time() - began
+        return found
 
-    def _build(self, inputs: Tensors, shapes: object) -> None:
-        def positional(*values: Tensor) -> tuple[Tensor, ...]:
-            return tuple(self.function(dict(zip(inputs, values, strict=True))).values())
+    def prepare(self, inputs: Tensors) -> None:
+        """Set the compilation going, unless another worker has, so that this one can go on to the next."""
+        if self.compiled and _shapes(inputs) not in self._versions:
+            with contextlib.suppress(NotReadyError):
+                self._versions[_shapes(inputs)] = self._compile(inputs, wait=False)
 
+    def _positional(self, names: Collection[str]) -> tracing.Function:
+        return lambda *values: tuple(self.function(dict(zip(names, values, strict=True))).values())
+
+    def _compile(self, inputs: Tensors, wait: bool = True) -> _Version:
         with torch.random.fork_rng(devices=[]):
             outputs = list(self.function(inputs))  # The function's own errors are raised here, not swallowed.
+            examples = [i for i, name in enumerate(inputs) if name in self.examples]
             try:
-                self._built[shapes] = compile_function(positional, list(inputs.values())), outputs
+                call = compile_function(self._positional(inputs), list(inputs.values()), examples, wait)
+                call(*inputs.values())
+                return _Version(outputs, call)
             except Exception as error:
-                if out_of_memory(error):
+                if out_of_memory(error) or isinstance(error, NotReadyError):
                     raise
                 log.warning("Running uncompiled, which is slower: %s", str(error).strip().split("\n")[0][:200])
                 self.compiled = False
+                return _Version(outputs)
+
+    def _trace(self, inputs: Tensors) -> tracing.Function | None:
+        """None unless the trace gives the very same bits."""
+        function, values = self._positional(inputs), list(inputs.values())
+        if not values[0].is_cpu:  # There a recorded graph saves the same overhead.
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+                traced = tracing.trace(function, values)
+                with torch.random.fork_rng(devices=[]):
+                    expected = function(*values)
+                torch.testing.assert_close(traced(*values), expected, rtol=0, atol=0, equal_nan=True)
+        except Exception:
+            return None
+        return traced.__call__
+
+
+def _shapes(inputs: Tensors) -> object:
+    return tuple([(name, value.shape, value.dtype) for name, value in inputs.items()])

@@ -244,7 +244,7 @@ def test_a_dependant_gets_the_basis_of_its_own_budget(train, capsys):
 
 
 def test_compile_has_its_effect_on_a_run_that_goes_on(train, monkeypatch):
-    monkeypatch.setattr("grokking.backend.program.compile_function", lambda function, inputs: function)
+    monkeypatch.setattr("grokking.backend.program.compile_function", lambda function, *_: function)
     monkeypatch.setattr("grokking.backend.arithmetic.can_compile", lambda device: True)
     monkeypatch.setattr("grokking.multirun.execution.fit._kernels", {})
     ways = [("steps=5",), ("steps=10", "compile=true"), ("steps=15",), ("steps=20", "compile=false")]

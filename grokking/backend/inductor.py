@@ -1,0 +1,141 @@
+"""Have Inductor write the code for a recipe on a CPU, and build all its loops as one library.
+
+Left to itself it starts the C++ compiler for each loop, or wraps them in a large program, and that takes several
+times as long as the loops do. Only a process that has something to compile imports this module.
+"""
+
+import ast
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch._inductor import config, ir, lowering, mkldnn_ir
+from torch._inductor.cpp_builder import CppBuilder, CppTorchOptions
+from torch._inductor.cpu_vec_isa import pick_vec_isa
+from torch._inductor.debug import DebugContext
+from torch._inductor.decomposition import select_decomp_table
+from torch._inductor.graph import GraphLowering
+from torch._inductor.virtualized import V
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
+
+from grokking.backend.tracing import Recipe, Size
+
+aten = torch.ops.aten
+_TYPICAL_COUNT = 1021  # Steers Inductor's heuristics, so that the code is the same whichever run has it built.
+_LEAST_FOR_ONEDNN = 2**21  # Multiplications. Under that, its overhead outweighs its speed.
+_LONG_SUM = 4096  # Inductor asks whether a sum is longer than this only to choose the order of its terms.
+_OPTIONS = {
+    "cpp.threads": 1,
+    "cpp.vec_isa_ok": True,  # Its trial compilations take longer than the real one, which fails just as clearly.
+    "cpp.descriptive_names": False,
+    "fallback_random": True,  # Dropout draws what it would draw uncompiled.
+    "size_asserts": False,
+    "alignment_asserts": False,
+    "benchmark_harness": False,
+    "comment_origin": False,
+}
+
+
+def write(recipe: Recipe, folder: Path) -> Callable[[], None]:
+    """Write `calls.py`, whose `LOOPS` counts each loop's tensors and sizes. What is returned builds `loops.so`."""
+    with config.patch(_OPTIONS):
+        calls, loops = _apart(_generate(recipe))
+        (folder / "calls.py").write_text(calls)
+        (source := folder / "loops.cpp").write_text(loops)
+        builder = CppBuilder("loops", str(source), CppTorchOptions(pick_vec_isa(), warning_all=False), str(folder))
+
+    def build() -> None:
+        builder.build()
+        Path(builder.get_target_file_path()).replace(folder / "loops.so")
+        source.unlink()
+
+    return build
+
+
+def _generate(recipe: Recipe) -> str:
+    sizes = ShapeEnv()
+    mode = FakeTensorMode(shape_env=sizes)
+    inputs = [_stand_in(mode, shape, dtype) for shape, dtype in recipe.inputs]
+    counted = [i for i, (shape, _) in enumerate(recipe.inputs) if shape and isinstance(shape[0], Size)]
+
+    def function(*tensors: torch.Tensor) -> Any:
+        return recipe.replay(tensors[counted[0]].shape[0] if counted else None, *tensors)
+
+    with mode, enable_python_dispatcher():
+        graph = make_fx(torch.func.functionalize(function), select_decomp_table())(*inputs)
+    graph.graph.eliminate_dead_code()
+    graph.recompile()
+    with V.set_fake_mode(mode), DebugContext():
+        lowered = _Lowering(graph, inputs, shape_env=sizes, is_inference=True)
+        with V.set_graph_handler(lowered), V.set_extern_kernel_nodes([]):
+            lowered.run(*inputs)
+            code = lowered.codegen()[0].value
+    if guards := [guard.expr for guard in sizes.guards if _LONG_SUM not in guard.expr.args]:
+        raise ValueError(f"the code would need {guards}, and so not serve every number of examples")
+    made = lowered.constants.items()
+    return "\n".join([code, *(f"{name} = torch.tensor({x.tolist()}, dtype={x.dtype})" for name, x in made)])
+
+
+def _stand_in(mode: FakeTensorMode, shape: tuple[int | Size, ...], dtype: torch.dtype) -> torch.Tensor:
+    kinds = [DimDynamic.DUCK if isinstance(n, Size) else DimDynamic.STATIC for n in shape]
+    real = torch.empty([_TYPICAL_COUNT if isinstance(n, Size) else n for n in shape], dtype=dtype)
+    return mode.from_tensor(real, symbolic_context=StatelessSymbolicContext(dynamic_sizes=kinds))
+
+
+class _Lowering(GraphLowering):
+    """On AMD processors PyTorch's default float32 product, MKL's, runs at half the speed of oneDNN's."""
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        on_amd = torch.backends.mkl.is_available() and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+        if on_amd and target in (aten.mm.default, aten.addmm.default) and not kwargs:
+            *bias, left, right = args
+            rows, inner, columns = map(self.sizevars.optimization_hint, (*left.get_size(), right.get_size()[1]))
+            suits = left.get_dtype() == torch.float32 and all(term.get_size() == right.get_size()[1:] for term in bias)
+            if suits and rows * inner * columns >= _LEAST_FOR_ONEDNN:
+                return _onednn_product(left, right, *bias)
+        return super().call_function(target, args, kwargs)
+
+
+def _onednn_product(left: Any, right: Any, *bias: Any) -> Any:
+    """It needs the left factor row by row, and takes the right one either way round."""
+    kind = mkldnn_ir.LinearUnary
+    weight = kind.realize_input(lowering.permute(right, [1, 0]))
+    if not _is_dense(weight):
+        weight = kind.require_contiguous(weight)
+    left, *terms = (kind.require_contiguous(kind.realize_input(part)) for part in (left, *bias))
+    layout = ir.FixedLayout(left.get_device(), left.get_dtype(), [left.get_size()[0], weight.get_size()[0]])
+    node = kind(layout, [left, weight, *terms], [*[None] * (not bias), "none", [-1], ""])
+    return ir.TensorBox.create(mkldnn_ir._create_output_node(node))
+
+
+def _is_dense(matrix: Any) -> bool:
+    if not ir.is_storage_and_layout(matrix):
+        return False
+    ir.as_storage_and_layout(matrix, freeze=True)
+    rows, columns = matrix.get_size()
+    return list(matrix.get_stride()) in ([columns, 1], [1, rows])
+
+
+def _apart(code: str) -> tuple[str, str]:
+    """The Python that calls the loops, freed of Inductor's slow imports, and the loops' C++."""
+    kept, loops, counts = [], [], {}
+    for statement in ast.parse(code).body:
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(_, "cpp_pybinding"), arguments)):
+                types, source = map(ast.literal_eval, arguments)
+                counts[name] = sum("*" in kind for kind in types), sum("*" not in kind for kind in types)
+                loops += [source.replace(" kernel(", f" {name}_body("), _guarded(name, types)]
+            case _ if not any(word in ast.unparse(statement) for word in ("torch._inductor", "async_compile")):
+                kept.append(ast.unparse(statement))
+    return "\n".join([*kept, f"LOOPS = {counts}"]), "\n".join(loops)
+
+
+def _guarded(name: str, types: list[str]) -> str:
+    """A loop throws at an index out of range, which must not unwind into Python."""
+    names = [f"a{i}" for i in range(len(types))]
+    declared, call = ", ".join(map("{} {}".format, types, names)), f"{name}_body({', '.join(names)});"
+    return f'extern "C" int {name}({declared}) {{ try {{ {call} }} catch (...) {{ return 1; }} return 0; }}'

@@ -1,0 +1,108 @@
+"""The cache of machine code on disk. Workers, commands and machines may share it."""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import os
+import platform
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from grokking.backend.tracing import Recipe
+
+Library = Callable[[list[Tensor]], Sequence[Tensor]]
+
+
+class NotReadyError(Exception):
+    """The library is being built, by this process or another."""
+
+
+def library(recipe: Recipe, wait: bool) -> Library:
+    """Built if it is missing. Unless told to wait, this returns or raises as soon as Python has done its part."""
+    folder = cache_folder() / hashlib.sha256(repr((recipe, _toolchain())).encode()).hexdigest()[:32]
+    if not folder.exists():
+        _build(recipe, folder, wait)
+    try:
+        return _load(folder)
+    except (OSError, SyntaxError, KeyError):  # Damaged, since no other kind of machine uses this name.
+        shutil.rmtree(folder, ignore_errors=True)
+        _build(recipe, folder, wait)
+        return _load(folder)
+
+
+def cxx() -> str | None:
+    """The C++ compiler that Inductor will use, if there is one."""
+    return shutil.which(os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")))
+
+
+def cache_folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "grokking"
+    return Path(os.environ.get("GROKKING_CACHE") or usual)
+
+
+def _build(recipe: Recipe, folder: Path, wait: bool) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(folder.with_suffix(".lock"), blocking=wait, thread_local=False))
+        except Timeout:
+            raise NotReadyError from None
+        if folder.exists():
+            return
+        from grokking.backend import inductor
+
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder.parent))) / "library"
+        scratch.mkdir()
+        build, held = inductor.write(recipe, scratch), stack.pop_all()
+
+    def finish() -> None:
+        with held:
+            build()
+            scratch.replace(folder)
+
+    if wait:
+        return finish()
+    threading.Thread(target=_quietly, args=[finish]).start()
+    raise NotReadyError
+
+
+def _quietly(finish: Callable[[], None]) -> None:
+    with contextlib.suppress(Exception):  # Whoever needs the library builds it again, and sees the error.
+        finish()
+
+
+@functools.cache
+def _toolchain() -> object:
+    """Machines that differ in any of this keep their libraries apart, in one folder."""
+    compiler = Path(cxx() or "").resolve()
+    ours = Path(__file__).with_name("inductor.py").read_bytes()
+    processor = sorted(torch.cpu.get_capabilities().items())
+    return torch.__version__, processor, platform.libc_ver(), str(compiler), compiler.stat().st_size, ours
+
+
+def _load(folder: Path) -> Library:
+    names: dict[str, Any] = {"extern_kernels": torch}
+    exec((folder / "calls.py").read_text(), names)
+    library = ctypes.CDLL(str(folder / "loops.so"))
+    names |= {name: _bound(library[name], *counts) for name, counts in names["LOOPS"].items()}
+    return names["call"]
+
+
+def _bound(loop: Any, tensors: int, sizes: int) -> Callable[..., None]:
+    loop.argtypes, address = [ctypes.c_void_p] * tensors + [ctypes.c_int64] * sizes, Tensor.data_ptr
+
+    def call(*arguments: Any) -> None:
+        if loop(*map(address, arguments[:tensors]), *arguments[tensors:]):
+            raise IndexError("index out of range in a compiled step. compile=false shows where.")
+
+    return call
