@@ -27,16 +27,17 @@ def encoder_sites(model: Any, tokens: Int[Tensor, "B 2"]) -> Sites:
     for layer in layers:
         attention, kept = layer.self_attn, 1 if layer is layers[-1] else 2
         (w_q, b_q), (w_k, _), (w_v, b_v) = attention.projections()
+        # The keys' bias cancels in the softmax.
         if layer is layers[0]:
-            bias = torch.cat([b_q, torch.zeros_like(b_q), b_v])  # The keys' bias cancels in the softmax.
-            q, k, v = _look_up(F.linear(layer.norm1(table), attention.in_proj_weight, bias), rows).chunk(3, dim=-1)
-            q, key_gap = q[:kept], k[0] - k[1]
+            bias = torch.cat([b_q, torch.zeros_like(b_q), b_v])
+            qkv = F.linear(layer.norm1(table), attention.in_proj_weight, bias).unflatten(-1, (3, attention.heads, -1))
+            q, k, v = map(_look_up, qkv.unbind(2), (rows[:kept], rows, rows))
+            key_gap = k[0] - k[1]
         else:
             normed = layer.norm1(x)
-            q, v = F.linear(normed[:kept], w_q, b_q), F.linear(normed, w_v, b_v)
-            key_gap = F.linear(normed[0] - normed[1], w_k)
+            q, v = _heads(attention, normed[:kept], w_q, b_q), _heads(attention, normed, w_v, b_v)
+            key_gap = _heads(attention, normed[0] - normed[1], w_k, None)
         # A softmax over two keys is a sigmoid of their difference.
-        q, key_gap, v = (part.unflatten(-1, (attention.heads, -1)) for part in (q, key_gap, v))
         first = torch.sigmoid((q * key_gap).sum(-1, keepdim=True) * attention.scale)
         out = attention.output((v[1] + first * (v[0] - v[1])).flatten(-2))
         middle = x[:kept] + out
@@ -87,10 +88,9 @@ def _attend(attention: SelfAttention, x: Tensor, rows: Tensor | None, last_only:
     """Causal attention on the stream x, or on the table x as looked up by `rows`."""
     first = len(x) - 1 if last_only else 0
     inputs = zip((x[first:], x, x), attention.projections(), strict=True)
-    q, k, v = (F.linear(part, *weights) for part, weights in inputs)
+    q, k, v = (_heads(attention, part, *weights) for part, weights in inputs)
     if rows is not None:
         q, k, v = _look_up(q, rows[first:] - first * x.shape[1]), _look_up(k, rows), _look_up(v, rows)
-    q, k, v = (part.unflatten(-1, (attention.heads, -1)) for part in (q, k, v))
     if len(q) > _MOST_LOOPED:
         return attention.output(
             attention.mix(*(part.transpose(0, 1) for part in (q, k, v))).flatten(-2).transpose(0, 1)
@@ -106,5 +106,10 @@ def _table_rows(tokens: Int[Tensor, "B L"], table: Table) -> Int[Tensor, "L B"]:
     return tokens.T + torch.arange(len(table), device=tokens.device)[:, None] * table.shape[1]
 
 
-def _look_up(table: Table, rows: Tensor) -> Tensor:
-    return F.embedding(rows, table.flatten(0, 1))
+def _heads(attention: SelfAttention, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return F.linear(x, weight, bias).unflatten(-1, (attention.heads, -1))
+
+
+def _look_up(table: Float[Tensor, "L vocab *d"], rows: Tensor) -> Tensor:
+    """Heads keep their own axis, or else the compiled gradient would go a number at a time."""
+    return table.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
