@@ -58,20 +58,23 @@ def exact(
     def remembering(at: Tensor, *batch: Any) -> Tensor:
         return here if at is params and batch[0] is probe[0] else gradient(at, *batch)
 
-    samples = []
-    for a, b in pairs:
+    def judged(a: Minibatch, b: Minibatch) -> tuple[Commutator, Tensor]:
         sample = stable(remembering, params, a, b, eta)
-        trusted = noise * sample.step_a.hypot(sample.step_b) < NOISE_ALLOWED * norm(sample.delta)
-        if not trusted.all():
-            sample = _redo_in_float64(sample, ~trusted, gradient, params, a, b, eta)
-        samples.append(sample)
-    return samples
+        return sample, ~(noise * sample.step_a.hypot(sample.step_b) < NOISE_ALLOWED * norm(sample.delta))
+
+    first, hopeless = judged(*pairs[0])  # Where float32 fails the first pair, it is not tried on the others.
+    found = [(first, hopeless), *((first, hopeless) if hopeless.all() else judged(*pair) for pair in pairs[1:])]
+    return [
+        _redo_in_float64(sample, doubted | hopeless, gradient, params, a, b, eta)
+        for (sample, doubted), (a, b) in zip(found, pairs, strict=True)
+    ]
 
 
 def _redo_in_float64(
     sample: Commutator, doubted: Tensor, gradient: Gradient, params: Tensor, a: Minibatch, b: Minibatch, eta: float
 ) -> Commutator:
-    rows = doubted.nonzero()[:, 0]
+    if not len(rows := doubted.nonzero()[:, 0]):
+        return sample
     if params.is_cuda:  # Each height costs a compilation, so keep to powers of four.
         height = min(len(params), 4 ** (((len(rows) - 1).bit_length() + 1) // 2))
         rows = rows[torch.arange(height, device=rows.device) % len(rows)]
