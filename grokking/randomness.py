@@ -2,12 +2,16 @@
 
 import contextlib
 import hashlib
+import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 _MASK = 2**32 - 1
 
@@ -64,6 +68,11 @@ def indices(stream: Tensor, step: Tensor, count: int, below: Tensor) -> Tensor:
     return (words(stream, step, count) * below) >> 32
 
 
+def uniform(stream: Tensor, step: Tensor, count: int) -> Tensor:
+    """In [0, 1), with the 24 bits that float32 holds."""
+    return (words(stream, step, count) >> 8) / 2**24
+
+
 def normal(stream: Tensor, step: Tensor, count: int) -> Tensor:
     """By Box and Muller's method, with a radius and an angle from each word."""
     bits = words(stream, step, (count + 1) // 2)
@@ -75,6 +84,38 @@ def shuffled(stream: Tensor, epoch: Tensor, count: int, below: Tensor) -> Tensor
     """A random order of the indices under `below`, followed by the rest of those under `count`."""
     beyond = torch.arange(count, device=stream.device) >= below
     return (words(stream, epoch, count) + beyond * 2**32).argsort(stable=True)
+
+
+class KeyedDraws(TorchFunctionMode):
+    """Inside it, dropout, `torch.rand` and `torch.randn` depend only on the stream, the step and their order."""
+
+    def __init__(self, stream: Tensor, step: Tensor, purpose: str) -> None:
+        super().__init__()
+        self.step, self.streams = step, (stream ^ key(purpose, n) for n in itertools.count())
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is F.dropout:
+            return self._dropout(*args, **kwargs)
+        if func in _DRAWS and kwargs.keys() <= {"size", "dtype", "device"}:
+            blank, draw = _DRAWS[func]
+            if (like := blank(*args, **kwargs)).is_floating_point():
+                return draw(next(self.streams), self.step, like.numel()).view(like.shape).to(like.dtype)
+        return func(*args, **kwargs)
+
+    def _dropout(self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+        if not (training and 0 < p < 1):
+            return F.dropout(x, p, training, inplace)
+        kept = uniform(next(self.streams), self.step, x.numel()).view(x.shape) >= p
+        return x.mul_(kept).div_(1 - p) if inplace else x * kept / (1 - p)
+
+
+_DRAWS: dict[object, tuple[Callable[..., Tensor], Callable[..., Tensor]]] = {
+    torch.rand: (torch.empty, uniform),
+    torch.randn: (torch.empty, normal),
+    torch.rand_like: (torch.empty_like, uniform),
+    torch.randn_like: (torch.empty_like, normal),
+}
 
 
 def _mix(x: Tensor) -> Tensor:

@@ -1,35 +1,61 @@
 """Record a step as a CUDA graph."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import gc
+import warnings
+from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor
+
+from grokking.backend.fallbacks import FallBackError
 
 
-def record_cuda_graph(step: Callable[[], None], state: Sequence[Tensor]) -> Callable[[], None]:
-    """Record a step that updates `state` in place, and leave the state as it was."""
-    before = [tensor.clone() for tensor in state]
+def can_record(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def record(step: Callable[[], None]) -> Callable[[], None]:
+    """For a step that works in place. It is taken a few times on the way. The graph lives as long as the result."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
     try:
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
+        # After a failed capture, `torch.cuda.graph` leaves its stream the current one. This puts ours back.
         with torch.cuda.stream(side):
-            step()
-            # A step that waits for the host, as an eigensolver does, cannot be recorded.
-            torch.cuda.set_sync_debug_mode("error")
-            try:
+            step()  # Libraries set up their workspaces for each stream.
+            with _refusing_waits():
                 step()
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError:
-                return step
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-        torch.cuda.synchronize()
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            step()
-        return graph.replay
+            graph = torch.cuda.CUDAGraph()
+            with _without_garbage(), torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+                step()
     finally:
         torch.cuda.synchronize()
-        for tensor, value in zip(state, before, strict=True):
-            tensor.copy_(value)
+    return graph.replay
+
+
+@contextlib.contextmanager
+def _refusing_waits() -> Iterator[None]:
+    """A wait would spoil the capture, and a spoilt capture may keep its memory for good."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    except RuntimeError as error:
+        if "synchronizing" in str(error):
+            raise FallBackError("the step waits for the GPU, as an eigensolver, an SVD or .item() does") from None
+        raise
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
+
+
+@contextlib.contextmanager
+def _without_garbage() -> Iterator[None]:
+    """Freeing another graph during a capture spoils it, and torch does not collect beforehand."""
+    was_enabled = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -17,13 +17,21 @@ _ASSIGNMENTS = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__
 @contextlib.contextmanager
 def tensor_cores(allowed: bool) -> Iterator[None]:
     """Allow or forbid TF32 on a GPU. PyTorch's own default allows it in convolutions."""
-    products, convolutions = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = products.allow_tf32, convolutions.allow_tf32
-    products.allow_tf32 = convolutions.allow_tf32 = allowed
+    products, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    operations: list[Any] = [products, cudnn.conv, cudnn.rnn]  # type: ignore[attr-defined]
+
+    def use(precisions: list[str]) -> None:
+        # torch has an old switch and a new one, and reading the old one raises unless they agree.
+        products.allow_tf32, cudnn.allow_tf32 = (precision == "tf32" for precision in precisions[:2])
+        for operation, precision in zip(operations, precisions, strict=True):
+            operation.fp32_precision = precision
+
+    before = [operation.fp32_precision for operation in operations]
+    use(["tf32" if allowed else "ieee"] * len(operations))
     try:
         yield
     finally:
-        products.allow_tf32, convolutions.allow_tf32 = before
+        use(before)
 
 
 def widen(value: Any) -> Any:

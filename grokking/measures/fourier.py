@@ -81,7 +81,7 @@ def singular_shares(matrix: Matrix) -> Float[Tensor, "*batch r"]:
         centred = centred.mT
     # The eigensolver raises on a diverged row, which must stay that row's own affair.
     gram = (centred @ centred.mT).nan_to_num(0, 0, 0)
-    power = torch.linalg.eigvalsh(gram).clamp(min=0)
+    power = torch.linalg.eigvalsh(gram.cpu() if gram.is_mps else gram).to(gram.device).clamp(min=0)  # MPS has none.
     return power / power.sum(dim=-1, keepdim=True).clamp(min=1e-30)
 
 

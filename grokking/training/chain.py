@@ -98,7 +98,7 @@ def rehearse(pieces: Sequence[Hooks], state: Tensors, take_step: Callable[[Tenso
         if randomness.drew_outside_torch(0):
             raise UserError("A hook draws from NumPy or `random` inside the step. Use torch.randn and its kin.")
     chain.changes()
-    if touched := [key for key, value in scratch.items() if changed_in_place(value)]:
+    if touched := [key for key, value in scratch.items() if changed_in_place(value, state[key])]:
         raise UserError(f"A hook changes {touched[0]} in place. Assign or return a new tensor instead.")
     for before, after in zip(pieces, chain.pieces, strict=True):
         if before.constants() != after.constants():

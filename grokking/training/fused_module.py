@@ -1,21 +1,24 @@
 """The Lightning module in which runs train together, as the rows of one [M, P] tensor."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import torch
 
 from grokking import randomness
 from grokking.backend import kernel
-from grokking.backend.graphs import record_cuda_graph
-from grokking.backend.kernel import Tensors
 from grokking.backend.precision import tensor_cores
+from grokking.training import modules
 from grokking.training.evaluator import Evaluator
 from grokking.training.fused import FusedStep
 from grokking.training.lightning_module import PopulationModule
 from grokking.training.population import Population
-from grokking.training.run import DATA, stack
+from grokking.training.stacks import Stack, Ways, is_compiled
 from grokking.training.trainee import Trainee
+
+Built = TypeVar("Built")
 
 
 class Kernels:
@@ -23,16 +26,22 @@ class Kernels:
 
     def __init__(self, run: Trainee, compiled: bool = False) -> None:
         self.compiled, self.evaluator = compiled, Evaluator(run.network, run.loss, compiled)
-        self._steps: dict[object, FusedStep] = {}
+        self._steps: dict[object, Any] = {}
 
     def step_for(self, run: Trainee) -> FusedStep:
+        return self._shared(run, FusedStep)
+
+    def ways_for(self, run: Trainee) -> Ways:
+        return self._shared(run, Ways)
+
+    def _shared(self, run: Trainee, build: Callable[[Trainee, bool], Built]) -> Built:
         constants = tuple(piece.constants() for piece in run.pieces().values())
         shapes = tuple((key, value.shape) for key, value in run.state.items())
-        if (constants, shapes) not in self._steps:
+        if (key := (build, constants, shapes)) not in self._steps:
             if len(self._steps) >= 8:
                 self._steps.clear()
-            self._steps[constants, shapes] = FusedStep(run, self.compiled)
-        return self._steps[constants, shapes]
+            self._steps[key] = build(run, self.compiled)
+        return self._steps[key]
 
 
 class FusedModule(PopulationModule):
@@ -42,8 +51,19 @@ class FusedModule(PopulationModule):
         super().__init__(population)
         self.automatic_optimization = False
         self.tf32 = population.live[0].config.precision == "tf32"
-        self._steps = {id(run): kernels.step_for(run) for run in population.each(population.live)}
-        self._stack()
+        self._steps: dict[int, FusedStep] = {}
+        self._stacks: list[Stack] = []
+        if kernel.stacks_rows(population.device):
+            alike = defaultdict(list)
+            for run in population.each(population.live):
+                alike[kernels.ways_for(run)].append(run)
+            modules.place_constants(population.evaluator.network.model, population.device)
+            for ways, runs in alike.items():
+                self._stack(runs, ways)
+        else:
+            for run in population.each(population.live):
+                self._steps[id(run)] = kernels.step_for(run)
+                run.bind(run.state)
 
     def configure_optimizers(self) -> None:
         """The optimiser is part of the step."""
@@ -52,9 +72,7 @@ class FusedModule(PopulationModule):
         return itertools.count()
 
     def training_step(self, batch: int) -> None:
-        # A stack keeps computing finished rows, because each new height costs a compilation.
-        if self._replay is not None and 2 * len(self.population.live) <= self._height:
-            self._stack()
+        self._shrink()
         with torch.no_grad(), tensor_cores(self.tf32):
             for _ in range(self.population.steps_until_pause() - 1):
                 self.advance()
@@ -65,44 +83,41 @@ class FusedModule(PopulationModule):
     def advance(self) -> None:
         """One step of every live run."""
         population = self.population
-        if self._replay is not None:
-            self._replay()
-        else:
+        for stack in self._stacks:
+            if stack.advance:
+                stack.advance()
+        if self._steps:
             seed = torch.default_generator.manual_seed if population.device.type == "cpu" else torch.manual_seed
-            for run in population.each(population.live):
+            for run in population.each([run for run in population.live if id(run) in self._steps]):
                 seed(randomness.key(run.seed, "step", population.step))  # For dropout, and for hooks that draw.
                 self._steps[id(run)](run.state)
         population.move_on()
 
-    def _stack(self) -> None:
-        """Where rows are stacked, lay the runs' states side by side, and let each run see its own row of them."""
-        runs, device = self.population.live, self.population.device
-        self._replay: Callable[[], None] | None = None
-        self._height = len(runs)
-        steps = list({id(step): step for step in (self._steps[id(run)] for run in runs)}.values())
-        if len(steps) > 1 or not kernel.stacks_rows(device):
-            for run in runs:
-                run.bind({key: value.to(device) for key, value in run.state.items()})
-            return
-        state = {key: stack(runs, key, device) for key in runs[0].state}
-        state |= {key: value.contiguous() for key, value in state.items() if key not in DATA}
-        for i, run in enumerate(runs):
-            run.bind({key: value[i] for key, value in state.items()})
-        self._replay = self._stacked_step(steps[0], state)
+    def arithmetic(self) -> Iterator[tuple[Trainee, dict[str, bool]]]:
+        """How each run is being computed, whatever was meant."""
+        for stack in self._stacks:
+            way = {"compiled": is_compiled(stack.step), "stacked": bool(stack.advance), "graph": stack.is_recorded}
+            yield from ((run, way) for run in stack.runs)
+        for run in () if self._stacks else self.population.live:
+            yield run, {"compiled": is_compiled(self._steps[id(run)])}
 
-    def _stacked_step(self, step: FusedStep, state: Tensors) -> Callable[[], None] | None:
-        """None if the step cannot be mapped over rows, as when it draws from torch's generator."""
-        changing = {key: value for key, value in state.items() if key not in DATA}
+    def release(self) -> None:
+        """Free the CUDA graphs now. This module and its Trainer refer to each other, and so may live long."""
+        while self._stacks:
+            self._stacks.pop().advance = None
+
+    def _stack(self, runs: list[Trainee], ways: Ways) -> None:
         with torch.no_grad(), tensor_cores(self.tf32):
-            try:
-                step(state | {key: value.clone() for key, value in changing.items()}, stacked=True)
-            except RuntimeError as error:
-                if kernel.out_of_memory(error):
-                    raise
-                return None
+            self._stacks.append(stack := Stack(runs, ways, self.population.device))
+        if not stack.advance:
+            self._steps |= {id(run): stack.step for run in runs}
 
-            def advance() -> None:
-                step(state, stacked=True)
-
-            on_gpu = self.population.device.type == "cuda"
-            return record_cuda_graph(advance, list(changing.values())) if on_gpu else advance
+    def _shrink(self) -> None:
+        live = set(self.population.live)
+        for stack in list(self._stacks):
+            left = [run for run in stack.runs if run in live]
+            if not left or stack.is_worth_shrinking(left):
+                self._stacks.remove(stack)
+                stack.advance = None  # Its graph goes before the next is recorded.
+                if left:
+                    self._stack(left, stack.ways)

@@ -63,6 +63,17 @@ def constants(model: nn.Module) -> Tensors:
     return frozen | dict(model.named_buffers())
 
 
+def place_constants(model: nn.Module, device: torch.device) -> None:
+    """Move all but the trainable weights. A step that had to fetch them could not be recorded as a CUDA graph."""
+    moved: dict[Tensor, Tensor] = {}  # What was shared stays so.
+    for module in model.modules():
+        plain = [(name, value) for name, value in vars(module).items() if isinstance(value, Tensor)]
+        for name, value in (*plain, *module.named_buffers(recurse=False), *module.named_parameters(recurse=False)):
+            if not value.requires_grad and (there := value.to(device)) is not value:
+                there = nn.Parameter(there, requires_grad=False) if isinstance(value, nn.Parameter) else there
+                setattr(module, name, moved.setdefault(value, there))
+
+
 def activations(model: nn.Module, inputs: Tensor) -> Tensors:
     """What each submodule gives, by its name, and under `logits` what the model does."""
     found: Tensors = {}

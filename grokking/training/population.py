@@ -29,7 +29,7 @@ class Population:
         self.step, self.eval_every = runs[0].step, runs[0].config.eval_every
         self.opened: list[Trainee] = []
         self.at_work: Run | None = None
-        self._before: dict[tuple[int, int], Tensor] = {}
+        self._before: dict[tuple[int, int], Tensor] = {}  # By run and step.
 
     def each(self, runs: Sequence[Trainee]) -> Iterator[Trainee]:
         for self.at_work in list(runs):
@@ -61,7 +61,8 @@ class Population:
 
     def before_last_step(self) -> None:
         """Keep the weights from before a step that ends in a pause, to measure its update."""
-        self._before = {(id(run), self.step + 1): run.params.clone() for run in self.live}
+        copies = torch.stack([run.params for run in self.live]) if self.live else ()
+        self._before = {(id(run), self.step + 1): copy for run, copy in zip(self.live, copies, strict=True)}
 
     def move_on(self) -> None:
         self.step += 1
@@ -93,7 +94,8 @@ class Population:
                 run.history[-1][name] = float(f"{value:.9g}")
 
     def _since_last_record(self, rows: Rows) -> Tensors:
-        before = [self._before.get((id(run), self.step), run.params + math.nan) for run in rows.runs]
+        unknown = rows.params.new_full((), math.nan).expand_as(rows.params[0])
+        before = [self._before.get((id(run), self.step), unknown) for run in rows.runs]
         spike = rows.stack("spike")
         return {
             "update_norm": (rows.params - torch.stack(before)).norm(dim=1),

@@ -1,5 +1,6 @@
 """Train runs that stand at the same step in a Lightning Trainer, with the fused step or the plain one."""
 
+import contextlib
 import math
 import tempfile
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 
 from grokking import randomness
-from grokking.backend import arithmetic
+from grokking.backend import arithmetic, fallbacks
 from grokking.backend.precision import tensor_cores
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.probe import build_probes
@@ -61,11 +62,16 @@ def fit(job: Job, entries: Sequence[Entry], population: Population, kernels: Ker
     probes = build_probes(job.config)
     recorder = Recorder(entries, probes, job.config.checkpoint_seconds)
     signals = SaveOnSignal(recorder)
-    measuring, keeping = [Evaluation(), *probes], [recorder, signals]
-    with tempfile.TemporaryDirectory() as scratch, tensor_cores(False), randomness.seeded(job.config.seed, "fit"):
+    measuring = [Evaluation(), *probes]
+    keeping: list[Observer] = [recorder, signals]
+    with contextlib.ExitStack() as held, tensor_cores(False), randomness.seeded(job.config.seed, "fit"):
         module: L.LightningModule
         if kernels:
+            slowed = held.enter_context(fallbacks.collected())
             module = FusedModule(population, kernels)
+            held.callback(module.release)
+            keeping.insert(0, _Arithmetic(module, entries, slowed))
+            scratch = held.enter_context(tempfile.TemporaryDirectory())
             interventions = [piece for run in population.live for piece in run.interventions]
             options: Node = {"callbacks": [*interventions, *measuring, *keeping], "default_root_dir": scratch}
         else:
@@ -81,6 +87,18 @@ def fit(job: Job, entries: Sequence[Entry], population: Population, kernels: Ker
             L.Trainer(**options).fit(module)
         finally:
             signals.restore()
+
+
+class _Arithmetic(Observer):
+    """Keeps the summaries true to how the runs are computed, which may fall short of what was chosen."""
+
+    def __init__(self, module: FusedModule, entries: Sequence[Entry], slowed: list[str]) -> None:
+        self.module, self.slowed = module, slowed
+        self.facts = {id(entry.run): entry.facts for entry in entries}
+
+    def observe(self, population: Population) -> None:
+        for run, way in self.module.arithmetic():
+            self.facts[id(run)]["arithmetic"] |= way | ({"fallbacks": list(self.slowed)} if self.slowed else {})
 
 
 _QUIET: Node = {
