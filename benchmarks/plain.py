@@ -58,6 +58,8 @@ def bare_loop(run: Run) -> Callable[[], None]:
 
 
 class TakesTurns(Probe):
+    resumed = 0.0
+
     def observe(self, population: Population) -> None:
         paused = time.thread_time()
         if not population.step:
