@@ -10,8 +10,10 @@ import weakref
 from collections import Counter
 
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from grokking.backend.compiler import compile_function
+from grokking.backend.tracing import trace
 
 aten = torch.ops.aten
 DEVICE, CPU = torch.device("meta"), torch.device("cpu")
@@ -101,6 +103,7 @@ class SecondDevice(TorchDispatchMode):
             monkeypatch.setattr(torch.cuda, name, mock)
         monkeypatch.setattr("grokking.backend.graphs.can_record", lambda device: device == DEVICE and not self.is_mps)
         monkeypatch.setattr("grokking.backend.program.compile_function", self.compile)
+        monkeypatch.setattr(torch, "compile", lambda graph, **_: graph)
         monkeypatch.setattr("grokking.backend.arithmetic.can_compile", lambda device: True)
         monkeypatch.setattr("grokking.multirun.execution.fit._kernels", {})
         # Most of a trace's time goes on annotations that only Inductor reads.
@@ -115,13 +118,10 @@ class SecondDevice(TorchDispatchMode):
         monkeypatch.setattr(torch.Tensor, "is_mps", property(lambda t: t.is_meta and self.is_mps))
         return self
 
-    def compile(self, function, inputs):
-        """The real trace, which is then run as it is."""
+    def compile(self, function, inputs, *options):
+        """The package's own way, but the traced graph is run as it is and not given to Inductor."""
         self.compilations.append([tuple(each.shape) for each in inputs])
-        graph = make_fx(function)(*(each.clone() for each in inputs))
-        graph.graph.eliminate_dead_code()
-        graph.recompile()
-        return graph
+        return trace(function, inputs) if inputs[0].is_cpu else compile_function(function, inputs, *options)
 
     @contextlib.contextmanager
     def _capture(self, graph, stream, capture_error_mode):

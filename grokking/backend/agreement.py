@@ -15,13 +15,14 @@ from torch import Tensor
 
 from grokking import randomness
 from grokking.backend.fallbacks import FallBackError
-from grokking.backend.precision import float64, widen
+from grokking.backend.precision import allows_tf32, float64, widen
 from grokking.backend.program import Tensors, out_of_memory
 
 # A ReLU or an argmax that tips the other way spoils one trial by chance, and seldom three.
 TRIALS, STRIKES = 4, 3
 MOST_ROWS = 8
 _NUDGE, _TIMES_NOISE = 16, 8  # The nudge is in units of the last place.
+_TF32_ROUNDING = 2**-10
 _DIVERGING = 1e6  # As the norm of the weights.
 _ALWAYS_ALLOWED = {torch.float64: 1e-9, torch.float32: 1e-4}
 
@@ -38,7 +39,9 @@ def nudged(inputs: Tensors, trial: int) -> Tensors:
     """The weights are the first input."""
     name, weights = next(iter(inputs.items()))
     signs = torch.randint(2, weights.shape[-1:], generator=randomness.generator("nudge", trial)).to(weights) * 2 - 1
-    return inputs | {name: weights * (1 + _NUDGE * torch.finfo(weights.dtype).eps * signs)}
+    # Where TF32 is allowed, one way may use it for a product and the other not.
+    size = _TF32_ROUNDING if allows_tf32() else _NUDGE * torch.finfo(weights.dtype).eps
+    return inputs | {name: weights * (1 + size * signs)}
 
 
 def require(trials: Iterator[tuple[Tensors, Tensors]], plain: Callable[[Tensors], Tensors]) -> None:

@@ -34,6 +34,10 @@ def tensor_cores(allowed: bool) -> Iterator[None]:
         use(before)
 
 
+def allows_tf32() -> bool:
+    return torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
 def widen(value: Any) -> Any:
     """Real and complex tensors and dtypes in double precision, in lists too. Anything else is left alone."""
     if isinstance(value, Tensor):

@@ -52,7 +52,7 @@ def _last_row_stands_still(params, inputs):
     return torch.cat([params[:-1], inputs["params"][-1:]])
 
 
-def _crash(value, inputs):
+def _crash(*_, **__):
     raise RuntimeError("Triton Error [CUDA]: invalid argument")
 
 
@@ -97,7 +97,7 @@ def _keeps_its_first_batch(graph, replay=second_device._Graph.replay):
 @pytest.mark.parametrize(
     ("target", "mock", "cause"),
     [
-        ("torch.cuda.graph", lambda *_, **__: _crash(None, None), "invalid argument"),
+        ("torch.cuda.graph", _crash, "invalid argument"),
         ("second_device._Graph.replay", _keeps_its_first_batch, "differs"),
         ("second_device._Graph.replay", lambda graph: None, "differs"),
     ],
@@ -144,6 +144,12 @@ def test_rounding_is_no_reason_to_fall_back(train, gpu, spoil, monkeypatch, othe
         lambda gradient, _: gradient + noise[: gradient.shape[1]] * gradient.std(dim=1, keepdim=True) * (gradient != 0),
     )
     assert way(train(*COMPILED, "model.layers=2", "device=cpu", *others)) == ({"compiled", "stacked"}, "")
+
+
+@pytest.mark.parametrize("precision", ["tf32", "fp32"])
+def test_an_error_of_tf32s_size_passes_only_where_it_was_asked_for(train, gpu, spoil, precision):
+    spoil("g", lambda gradient, _: gradient * (1 + 2**-10))
+    assert ("compiled" in way(train(*COMPILED, f"precision={precision}"))[0]) == (precision == "tf32")
 
 
 def test_runs_that_end_cost_no_compilation_until_they_have_cost_as_much(train, gpu, monkeypatch):
