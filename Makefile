@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: run test lint bench reproduce install
+.PHONY: run test lint bench gpu-check reproduce install
 
 run: $(READY)  ## One model groks, at a learning rate that makes it quick.
 	$(BIN)/python -m grokking.train op=add lr=3e-3 tail=200 compile=false
@@ -24,6 +24,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/speed.py
+
+gpu-check: $(READY)  ## Tests and times the GPU path in under ten minutes.
+	$(BIN)/python benchmarks/gpu.py
 
 reproduce: $(READY)
 	$(BIN)/python -m grokking.reproduce --scale $(SCALE) $(if $(GRID),--grid $(GRID)) $(if $(MINUTES),--minutes $(MINUTES))

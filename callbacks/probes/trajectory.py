@@ -72,4 +72,5 @@ class TrajectoryProbe(Probe):
 
 def _buffers(run: Run) -> Tensors:
     """Those that may change in training, as batch norm's do, and without which a snapshot is another model."""
-    return {name: as_real(value) for name, value in run.network.model.named_buffers() if run.buffers_change}
+    buffers = run.network.model.named_buffers() if run.buffers_change else ()
+    return {name: as_real(value) for name, value in buffers}

@@ -26,6 +26,7 @@ from grokking.multirun.planning.staleness import Examiner
 _POLL_SECONDS = 15
 _ARRAY_LIMIT = 1000  # Slurm's default MaxArraySize is 1001.
 _CPU_TASK_GB, _GPU_TASK_GB = 8, 32  # A GPU's task holds the snapshots of a whole group.
+_GPU_TASK_CORES = 4  # For compiling, and for writing files while the GPU waits.
 _ENDINGS = {
     "CANCELLED": "was cancelled",
     "OUT_OF_MEMORY": "ran out of memory (raise hydra.launcher.mem_gb)",
@@ -92,7 +93,7 @@ class ClusterPool(Pool):
         self.parameters: dict[str, Any] = {"name": "grokking", "timeout_min": timeout_min}
         if cluster == "slurm":
             self.parameters |= {
-                "cpus_per_task": 1,
+                "cpus_per_task": _GPU_TASK_CORES if gpus else 1,
                 "mem_gb": mem_gb,
                 "gpus_per_node": gpus or None,
                 "slurm_partition": partition,
