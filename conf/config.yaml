@@ -37,6 +37,7 @@ sampling: replacement
 lr: 1.0e-3
 wd: 1.0
 lam: null
+fourier_count: modes
 clip: null
 warmup: 0
 groups: []

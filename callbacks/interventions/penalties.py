@@ -32,28 +32,37 @@ class EmbeddingPenalty(Intervention):
 
 
 class FourierPenalty(EmbeddingPenalty):
-    """One minus the energy in the top modes, which are chosen afresh at each step.
+    """One minus the energy in the top modes, or bins, which are chosen afresh at each step.
 
     `dual` is the sum of the penalty in the natural and in the dlog basis.
     """
 
-    def __init__(self, lam: NonNegative, basis: Literal["natural", "dlog", "random", "dual"], modes: Count) -> None:
-        self.lam, self.basis, self.modes = lam, basis, modes
+    def __init__(
+        self,
+        lam: NonNegative,
+        basis: Literal["natural", "dlog", "random", "dual"],
+        modes: Count,
+        count: fourier.Counting = "modes",
+    ) -> None:
+        self.lam, self.basis, self.modes, self.count = lam, basis, modes, count
 
     def check(self, run: Run) -> None:
         super().check(run)
         if self.basis != "random":
             require_cyclic_order(run, self.name)
-        if self.modes >= (available := self._waves(run).shape[1]):
+        present = self._waves(run).any(dim=-1)
+        available = int((present if self.count == "bins" else present[..., 0]).flatten(1).sum(dim=1).min())
+        if self.modes >= available:
             raise UserError(
-                f"{self.name}.modes={self.modes} penalises nothing: p={run.network.p} has {available} modes."
+                f"{self.name}.modes={self.modes} penalises nothing: p={run.network.p} has {available} {self.count}."
             )
 
     def prepare(self, run: Run) -> None:
         self.waves = self._waves(run)
 
     def cost(self, embeddings: Tensor) -> Tensor:
-        return torch.stack([1 - fourier.energy(embeddings, basis, self.modes) for basis in self.waves]).sum()
+        energies = [fourier.energy(embeddings, basis, self.modes, self.count) for basis in self.waves]
+        return (1 - torch.stack(energies)).sum()
 
     def _waves(self, run: Run) -> Tensor:
         if self.basis == "random":

@@ -21,7 +21,7 @@ def _without_meaning(run: Run) -> str | None:
 
 
 class FourierEnergy(Probe):
-    """The embeddings' energy in their top modes: in the natural basis and, for a prime p, the dlog basis."""
+    """The embeddings' energy in their top modes and bins: in the natural basis and, for a prime p, the dlog one."""
 
     def __init__(self, modes: Count) -> None:
         self.modes = modes
@@ -38,11 +38,13 @@ class FourierEnergy(Probe):
         return {column: values.masked_fill(left_out, torch.nan) for column, values in energies.items()}
 
     def _energies(self, column: str, matrices: Tensor) -> Tensors:
-        p = matrices.shape[-2]
-        return {
-            column + fourier.suffix(basis): fourier.energy(matrices, fourier.waves(basis, p), self.modes)
-            for basis in fourier.bases_for(p)
-        }
+        p, columns = matrices.shape[-2], {}
+        for basis in fourier.bases_for(p):
+            waves, suffix = fourier.waves(basis, p), fourier.suffix(basis)
+            shares = fourier.spectrum(matrices, waves)
+            columns[f"{column}{suffix}"] = fourier.top_share(shares, waves, self.modes, "modes")
+            columns[f"{column}_bins{suffix}"] = fourier.top_share(shares, waves, self.modes, "bins")
+        return columns
 
 
 class SiteEnergy(FourierEnergy):

@@ -50,7 +50,8 @@ def _from_file(group: str, name: str, options: Node, eval_every: int) -> tuple[N
     known = {path.stem: path for path in (built_in.CONF / group).glob("*.yaml")}
     if name not in known:
         raise UserError(f"Unknown {group}={name}. {nearest(name, known)}")
-    tree = OmegaConf.create({"eval_every": eval_every, "probe_every": eval_every, "node": OmegaConf.load(known[name])})
+    keys = {"eval_every": eval_every, "probe_every": eval_every, "fourier_count": "modes"}
+    tree = OmegaConf.create({**keys, "node": OmegaConf.load(known[name])})
     node: Any = OmegaConf.to_container(tree.node, resolve=True)
     node = targets.complete(node | options, group, f"{group}.{name}")
     return node, build_probe(name, node) if group == "probe" else build_intervention(group, name, node)

@@ -15,6 +15,7 @@ from grokking.errors import UserError
 from grokking.measures import fourier
 
 GROKKED, MEMORISED = 0.95, 0.30
+_ENDINGS: dict[fourier.Counting, str] = {"modes": "", "bins": "_bins"}
 
 
 class Manifold(Analysis):
@@ -58,6 +59,19 @@ def components_holding(activations: Tensor, share: float = 0.95) -> int:
     return int((fourier.singular_shares(activations).flip(0).cumsum(0) < share).sum()) + 1
 
 
+def _site_energies(curves: pd.DataFrame, last: int, ending: str) -> dict[str, tuple[float, ...]]:
+    """Each site's energy at the step `last`, and the course of the manifold distance, each with its control."""
+    columns = [f"energy{ending}", f"control{ending}"]
+    finals, stream = curves[curves.step == last].set_index("site")[columns], curves[curves.site == "post_mlp"]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlations = (1 - stream[columns]).corrwith(stream.test_acc)
+    return {f"energy_{site}": tuple(values) for site, values in finals.iterrows()} | {
+        "distance_start": tuple(1 - stream[columns].iloc[0]),
+        "distance_end": tuple(1 - finals.loc["post_mlp"]),
+        "distance_correlation": tuple(correlations),
+    }
+
+
 class _Study:
     """The analysis of one operation of one run."""
 
@@ -95,26 +109,15 @@ class _Study:
         subspace = leading_directions(trained, self.bases[best], self.options.modes)
         direction = difference[self.train].mean(dim=0)
 
-        rows: list[tuple[Any, ...]] = []
-        for name, waves in self.bases.items():
-            rows.append(("dim_energy", name, self._energy(dim, waves), self._energy_in_random_bases(dim)))
-            rows.append(
-                (
-                    "dim_energy_against_any_direction",
-                    name,
-                    self._energy(dim, waves),
-                    self._any_direction(stream, waves),
-                )
-            )
-            for site, curve in curves[curves.basis == name].groupby("site"):
-                final = curve[curve.step == stages["grokked"][-1]].iloc[0]
-                rows.append((f"energy_{site}", name, final.energy, final.control))
-                if site == "post_mlp":
-                    rows.append(("distance_start", name, 1 - curve.energy.iloc[0], 1 - curve.control.iloc[0]))
-                    rows.append(("distance_end", name, 1 - final.energy, 1 - final.control))
-                    with np.errstate(invalid="ignore", divide="ignore"):
-                        correlations = [(1 - curve[column]).corr(curve.test_acc) for column in ("energy", "control")]
-                    rows.append(("distance_correlation", name, *correlations))
+        rows: list[tuple[Any, ...]] = [
+            (quantity + ending, name, *values)
+            for name, waves in self.bases.items()
+            for count, ending in _ENDINGS.items()
+            for quantity, values in (
+                self._dim_energies(dim, stream, waves, count)
+                | _site_energies(curves[curves.basis == name], stages["grokked"][-1], ending)
+            ).items()
+        ]
         unit = (direction / direction.norm())[:, None]
         rows.append(("fourier_ablation_loss", best, *self._ablation(grokked, stream, subspace)))
         rows.append(("dim_ablation_loss", "none", *self._ablation(grokked, stream, unit)))
@@ -146,33 +149,37 @@ class _Study:
                 streams[stage] += sites["post_mlp"]
             matrices = fourier.site_means(sites, self.first, self.labels, self.p)
             for site, matrix in ({"embeddings": self.network.embeddings(params)} | matrices).items():
-                point = {
-                    "step": step,
-                    "test_acc": test_acc,
-                    "site": site,
-                    "control": self._energy_in_random_bases(matrix),
-                }
-                rows += [point | {"basis": name, "energy": self._energy(matrix, w)} for name, w in self.bases.items()]
+                point = {"step": step, "test_acc": test_acc, "site": site}
+                point |= {f"control{end}": self._energy_in_random_bases(matrix, c) for c, end in _ENDINGS.items()}
+                for name, waves in self.bases.items():
+                    energies = {f"energy{end}": self._energy(matrix, waves, c) for c, end in _ENDINGS.items()}
+                    rows.append(point | {"basis": name} | energies)
         return pd.DataFrame(rows), stages, streams
 
     def _by_answer(self, stream: Tensor) -> Tensor:
         return fourier.mean_by(stream, self.labels, self.p)
 
-    def _energy(self, matrix: Tensor, waves: Tensor) -> float:
-        return float(fourier.energy(matrix, waves, self.options.modes))
+    def _energy(self, matrix: Tensor, waves: Tensor, count: fourier.Counting = "modes") -> float:
+        return float(fourier.energy(matrix, waves, self.options.modes, count))
 
-    def _energy_in_random_bases(self, matrix: Tensor) -> float:
-        return float(np.mean([self._energy(matrix, waves) for waves in self.random_bases]))
+    def _energy_in_random_bases(self, matrix: Tensor, count: fourier.Counting) -> float:
+        return float(np.mean([self._energy(matrix, waves, count) for waves in self.random_bases]))
 
     def _over_random(self, width: int, rank: int, measure: Callable[[Tensor], float]) -> float:
         """The mean of a measure over random orthonormal bases [width, rank]."""
         draws = torch.randn(self.options.controls, width, rank, generator=self.generator)
         return float(np.mean([measure(basis) for basis in torch.linalg.qr(draws).Q]))
 
-    def _any_direction(self, stream: Tensor, waves: Tensor) -> float:
-        """The energy of the grokked stream along a direction that was not chosen at all."""
-        means = self._by_answer(stream)
-        return self._over_random(stream.shape[1], 1, lambda direction: self._energy(means @ direction, waves))
+    def _dim_energies(
+        self, dim: Tensor, stream: Tensor, waves: Tensor, count: fourier.Counting
+    ) -> dict[str, tuple[float, float]]:
+        """Beside random bases, and beside the grokked stream along a direction that was not chosen at all."""
+        energy, means = self._energy(dim, waves, count), self._by_answer(stream)
+        anywhere = self._over_random(stream.shape[1], 1, lambda unit: self._energy(means @ unit, waves, count))
+        return {
+            "dim_energy": (energy, self._energy_in_random_bases(dim, count)),
+            "dim_energy_against_any_direction": (energy, anywhere),
+        }
 
     def _accuracy(self, params: Tensor, stream: Tensor, on: Tensor) -> float:
         return float((self.network.readout(params, stream[on]).argmax(dim=1) == self.labels[on]).double().mean())

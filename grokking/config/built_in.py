@@ -10,6 +10,7 @@ from grokking.config.values import Node
 CONF = Path(str(files("grokking.conf")))
 # Options that a component gained after its release, with the value under which it is as it was.
 NEUTRAL: dict[str, Node] = {
+    "FourierPenalty": {"count": "modes"},
     "Encoder": {"dropout": 0.0, "activation": "gelu", "norm": "layer"},
     "Transformer": {"dropout": 0.0, "activation": "relu", "norm": "none"},
     "Benchmark": {"dropout": 0.0, "activation": "gelu", "norm": "layer"},

@@ -119,6 +119,7 @@ class Config(Keys):
     lr: Annotated[Positive, _ROW]
     wd: Annotated[NonNegative, _ROW]
     lam: NonNegative | None = None  # It counts through the penalties, which copy it.
+    fourier_count: Annotated[Literal["modes", "bins"], AnyCase] = "modes"  # So does this.
     clip: Annotated[Positive | None, _ROW] = None
     warmup: Annotated[StepNumber, _ROW] = 0
     groups: Annotated[list[Group], _ROW] = Field(default=[])

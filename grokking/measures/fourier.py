@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Literal
 
 import torch
 from jaxtyping import Float
@@ -13,6 +14,8 @@ from grokking.errors import UserError
 # wave does not exist, and all are orthogonal to the constant, so using them centres the rows.
 Waves = Float[Tensor, "K 2 p"]
 Matrix = Float[Tensor, "*batch p d"]
+# Frequencies k and p − k are one mode, and two bins of the DFT. The study's published values count bins.
+Counting = Literal["modes", "bins"]
 TOP_MODES = 5
 
 
@@ -69,9 +72,20 @@ def spectrum(matrix: Matrix, basis: Waves) -> Float[Tensor, "*batch K"]:
     return power / power.sum(dim=-1, keepdim=True).clamp(min=1e-30)
 
 
-def energy(matrix: Matrix, basis: Waves, modes: int = TOP_MODES) -> Float[Tensor, "*batch"]:
-    """The share of the strongest modes. One minus this is the study's manifold distance."""
-    return spectrum(matrix, basis).topk(min(modes, len(basis)), dim=-1).values.sum(dim=-1)
+def top_share(shares: Float[Tensor, "*batch K"], basis: Waves, top: int, count: Counting) -> Float[Tensor, "*batch"]:
+    """The sum of a spectrum's strongest modes, or bins.
+
+    A real signal has half of a mode in each of its bins. The mode at half the period has no sine, and one bin.
+    """
+    if count == "bins":
+        mirrored = shares * (basis[:, 1].to(shares) != 0).any(dim=-1) / 2
+        shares = torch.cat([shares - mirrored, mirrored], dim=-1)
+    return shares.topk(min(top, shares.shape[-1]), dim=-1).values.sum(dim=-1)
+
+
+def energy(matrix: Matrix, basis: Waves, modes: int = TOP_MODES, count: Counting = "modes") -> Float[Tensor, "*batch"]:
+    """The share of the strongest modes, or bins. One minus this is the study's manifold distance."""
+    return top_share(spectrum(matrix, basis), basis, modes, count)
 
 
 def singular_shares(matrix: Matrix) -> Float[Tensor, "*batch r"]:

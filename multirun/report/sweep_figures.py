@@ -25,6 +25,7 @@ _EXTRAS: tuple[str, ...] = (
     "weight_norm",
 )
 _EXTRAS += ("norm_", "key_frequency_", "train_acc_", "llc_spread", "alignment_null", "fourier_energy_dlog")
+_EXTRAS += ("fourier_energy_bins",)
 _NOT_METRICS = {"run", "step", "setting", "label", *Config.model_fields}
 
 

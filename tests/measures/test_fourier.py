@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 
 from grokking import analyse
 from grokking.analysis.manifold import components_holding, leading_directions
+from grokking.callbacks.probes.fourier import FourierEnergy
 from grokking.errors import UserError
 from grokking.measures import fourier, landscape, progress
-from helpers import folder
+from grokking.rows import Rows
+from grokking.training.evaluator import Evaluator
+from helpers import folder, merged, started
 
 
 def randn(*shape):
@@ -39,6 +42,22 @@ def test_the_spectrum_equals_a_dft(p):
     assert float(
         fourier.spectrum(matrix, fourier.random_waves(p, torch.Generator().manual_seed(0))).sum()
     ) == pytest.approx(1)
+
+
+@given(st.integers(2, 40), st.integers(1, 6))
+def test_bins_are_those_of_an_unfolded_dft(p, top):
+    matrix = randn(p, 3)
+    power = torch.fft.fft(matrix, dim=0).abs().square().sum(1)[1:]
+    expected = power.sort(descending=True).values[:top].sum() / power.sum()
+    torch.testing.assert_close(fourier.energy(matrix, fourier.waves("natural", p), top, "bins"), expected)
+
+
+def test_the_probe_and_the_penalty_count_alike():
+    run = started(*merged("intervention=fourier", "fourier_count=bins", "intervention.fourier.modes=3"))
+    (penalty,), embeddings = run.pieces().values(), run.network.embeddings(run.params)
+    columns = FourierEnergy(3).measure(Rows([run], 0, run.params[None], Evaluator(run.network, run.loss, False, True)))
+    assert float(1 - penalty.cost(embeddings)) == pytest.approx(float(columns["fourier_energy_bins"]))
+    assert columns["fourier_energy_bins"] < 0.6 * columns["fourier_energy"]
 
 
 def test_a_multiplicative_character_is_sharp_in_the_dlog_basis_only():
@@ -124,6 +143,7 @@ def test_stage_one_and_progress_measures_from_a_grokked_runs_folder(train, tmp_p
     assert table.value["dim_energy"] > 0.8 > table.control["dim_energy"]
     assert table.value["fourier_ablation_loss"] > 80 > table.control["fourier_ablation_loss"]
     assert table.value["distance_end"] < 0.1 < table.value["distance_start"]
+    assert table.value["distance_end"] <= table.value["distance_end_bins"] < table.value["distance_start_bins"]
     assert results.table("activation_addition").query("multiple == 0").test_acc.nunique() == 1
     measures = results.table("probe_progress")
     assert (
