@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> int:
         epilog="example: python -m grokking.analyse runs pca commutators commutators.samples=5",
     )
     parser.add_argument("folder", type=Path, help="a run's folder, or a folder of runs")
-    parser.add_argument("analyses", nargs="+", help="pca, commutators, manifold, probe=NAME, and any NAME.OPTION=VALUE")
+    parser.add_argument("analyses", nargs="+", help="an analysis such as pca, probe=NAME, and any NAME.OPTION=VALUE")
     parser.add_argument("-cd", "--config-dir", type=Path, help="also look here for configs and Python modules")
     parser.add_argument("--trust", metavar="TARGET", help="the runs' model._target_, if it is not built in")
     options = parser.parse_intermixed_args(arguments)

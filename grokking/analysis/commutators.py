@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from grokking import randomness
-from grokking.analysis.stored import Analysis, NotApplicableError, StoredRun, Tables
+from grokking.analysis.stored import Analysis, StoredRun, Tables, phase
 from grokking.config import Count, Positive, Samples
 from grokking.measures import defect
 from grokking.measures.subspaces import Subspace, chance_fraction, weight_svd
@@ -15,17 +15,11 @@ from grokking.measures.subspaces import Subspace, chance_fraction, weight_svd
 WEIGHT_SVD_PAIRS = 3
 
 
-def phase(train_acc: float, test_acc: float) -> str:
-    if test_acc >= 0.95:
-        return "post-grok"
-    return "early" if train_acc < 0.95 else "memorization" if test_acc < 0.3 else "pre-grok"
-
-
 class Commutators(Analysis):
     """Projects commutators onto the trajectory basis and the weight-SVD basis (Xu 2026, sections 3.3 to 3.5).
 
     The trajectory basis exists only once the run has ended. So no commutator is stored: they are drawn again
-    at up to `points` snapshots. `pairs` are the sizes of the weight-SVD basis for the sweep over dimension.
+    at about `points` snapshots. `pairs` are the sizes of the weight-SVD basis for the sweep over dimension.
     """
 
     def __init__(self, points: Count, samples: Samples, eta: Positive, pairs: list[Count]) -> None:
@@ -38,16 +32,13 @@ class Commutators(Analysis):
 
     def __call__(self, stored: StoredRun) -> Tables:
         steps, layout = list(stored.snapshots), stored.run.network.layout
-        blocks, data = list(layout.matrices.values()), stored.tensors("pca")
-        if not blocks:
-            raise NotApplicableError("its model has no weight matrix")
-        trajectory = Subspace(data["basis"], [block.span for block in blocks])
+        blocks, trajectory = list(layout.matrices.values()), stored.trajectory_basis()
         span = steps[1] - steps[0] if len(steps) > 1 else 1
         curves, projections = [], []
-        for index in np.unique(np.linspace(len(steps) - 1, 0, self.points).round().astype(int)):
-            rows = stored.rows(step := steps[index])
+        for step in stored.spread(self.points):
+            rows = stored.rows(step)
             samples, scores = rows.commutators("defect", self.samples, self.eta), rows.evaluate()
-            point = {"step": step, "phase": phase(float(scores["train_acc"]), float(scores["test_acc"]))}
+            point = {"step": step, "phase": phase(scores)}
             columns = scores | defect.summarise(samples, self.eta, layout.attention)
             if step - span in stored.snapshots:
                 moved = rows.params - stored.snapshots[step - span].to(rows.params)

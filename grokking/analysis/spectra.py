@@ -12,6 +12,8 @@ from grokking.config import Count, Samples
 from grokking.measures import pca
 from grokking.measures.trajectory import grams_until
 
+_GROWING_WALKS = 4  # Only their mean is used, and walks in so many dimensions hardly differ.
+
 
 class TrajectoryPca(Analysis):
     """Per matrix, over steps 0 to `t_stop` (or to the end of a run that has none) and to each of `windows`.
@@ -58,16 +60,17 @@ class TrajectoryPca(Analysis):
                         f"z_{null}": (shares[0] - walks.mean()) / walks.std(),
                     }
                 rows.append(row)
-                if window == "run":
-                    growing += [
-                        {
-                            "matrix": matrix,
-                            "step": steps[t - 1],
-                            "percent": 100 * t / len(steps),
-                            "pc1": 100 * share,
-                        }
-                        for t, share in pca.expanding(gram).items()
-                    ]
+                for t, share in pca.expanding(gram).items() if window == "run" else ():
+                    point = {
+                        "matrix": matrix,
+                        "step": steps[t - 1],
+                        "percent": 100 * t / len(steps),
+                        "pc1": 100 * share,
+                    }
+                    for null, kept, beta in nulls:
+                        walks = pca.null_pc1(gram[:t, :t], steps[:t], size, rng, kept, beta, _GROWING_WALKS)
+                        point[f"null_{null}"] = 100 * walks.mean()
+                    growing.append(point)
         if not rows:
             raise NotApplicableError("it needs a weight matrix and at least three snapshots")
         return {"pca": pd.DataFrame(rows), "pca_expanding": pd.DataFrame(growing)}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from grokking.backend.arithmetic import can_compile
 from grokking.config import Config, built_in, targets
 from grokking.config.schema import ATTACHED
 from grokking.errors import DamagedError, UserError
+from grokking.measures.subspaces import Subspace
 from grokking.rows import Rows
 from grokking.storage import data
 from grokking.storage.folder import Folder
@@ -28,6 +30,13 @@ Tables = dict[str, pd.DataFrame]
 
 class NotApplicableError(UserError):
     """The run lacks what an analysis needs. That is a result, not a failure."""
+
+
+def phase(scores: dict[str, Tensor]) -> str:
+    """Of one row's evaluation, by the names of Xu (2026)."""
+    if scores["test_acc"] >= 0.95:
+        return "post-grok"
+    return "early" if scores["train_acc"] < 0.95 else "memorization" if scores["test_acc"] < 0.3 else "pre-grok"
 
 
 class StoredRun:
@@ -94,6 +103,21 @@ class StoredRun:
         if not stored.keys() >= layout.blocks.keys():
             raise NotApplicableError("its trajectory holds only some of the parameters")
         return dict(zip(stored["step"].tolist(), layout.flat(stored), strict=True))
+
+    def spread(self, points: int) -> list[int]:
+        """The steps of so many snapshots, evenly from the last back, and that of the first to have memorised.
+
+        A run that generalises soon after it memorises would otherwise have no point in between.
+        """
+        steps, t_mem = list(self.snapshots), self.summary["t_mem"]
+        even = [steps[index] for index in np.linspace(len(steps) - 1, 0, points).round().astype(int)]
+        return sorted({*even, *[step for step in steps if t_mem is not None and step >= t_mem][:1]})
+
+    def trajectory_basis(self) -> Subspace:
+        basis, blocks = self.tensors("pca").get("basis"), self.run.network.layout.matrices
+        if basis is None or not blocks:
+            raise NotApplicableError("its model has no weight matrix")
+        return Subspace(basis, [block.span for block in blocks.values()])
 
     def tensors(self, name: str) -> dict[str, Tensor]:
         if "trajectory" not in self.config.probe:

@@ -35,10 +35,24 @@ def restricted_and_excluded(
     The key part is what varies as cos and sin of ω·answer. For addition that is the paper's ω(a + b); stated
     by the answer, it serves subtraction too, and multiplication and division in the dlog basis.
     """
-    directions, mean = key_waves.flatten(0, 1).to(logits), logits.mean(dim=0)
-    by_answer = fourier.mean_by(logits - mean, labels, logits.shape[1])
-    key = (directions.T @ (directions @ by_answer))[labels]
+    mean = logits.mean(dim=0)
+    key = _key_part(logits - mean, labels, key_waves)
     return loss(mean + key, labels).mean(), loss(logits - key, labels)[:train_size].mean()
+
+
+def circuit_share(logits: Float[Tensor, "N p"], labels: Int[Tensor, " N"], key_waves: Waves) -> Float[Tensor, ""]:
+    """The share of the logits' variance that their key part explains. It is ours, and does not depend on their scale.
+
+    On held-out pairs it is near 0 for a model that has only memorised, and 1 for a pure Fourier circuit.
+    """
+    logits = logits - logits.mean(dim=1, keepdim=True)
+    logits = logits - logits.mean(dim=0)
+    return (1 - (logits - _key_part(logits, labels, key_waves)).square().sum() / logits.square().sum()).clamp(min=0)
+
+
+def _key_part(centred: Float[Tensor, "N p"], labels: Int[Tensor, " N"], key_waves: Waves) -> Float[Tensor, "N p"]:
+    directions = key_waves.flatten(0, 1).to(centred)
+    return (directions.T @ (directions @ fourier.mean_by(centred, labels, centred.shape[1])))[labels]
 
 
 def softmax_collapse(logits: Float[Tensor, "N C"]) -> Float[Tensor, ""]:

@@ -54,7 +54,7 @@ def test_bins_are_those_of_an_unfolded_dft(p, top):
 
 def test_the_probe_and_the_penalty_count_alike():
     run = started(*merged("intervention=fourier", "fourier_count=bins", "intervention.fourier.modes=3"))
-    (penalty,), embeddings = run.pieces().values(), run.network.embeddings(run.params)
+    penalty, embeddings = run.pieces()["intervention.fourier"], run.network.embeddings(run.params)
     columns = FourierEnergy(3).measure(Rows([run], 0, run.params[None], Evaluator(run.network, run.loss, False, True)))
     assert float(1 - penalty.cost(embeddings)) == pytest.approx(float(columns["fourier_energy_bins"]))
     assert columns["fourier_energy_bins"] < 0.6 * columns["fourier_energy"]
@@ -94,6 +94,15 @@ def test_restricted_and_excluded_loss_split_a_perfect_circuit():
     assert (float(restricted), float(excluded)) == pytest.approx(
         (float(F.cross_entropy(logits, labels)), math.log(p)), abs=1e-4
     )
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_the_circuit_share_is_that_of_the_variance(share):
+    p, keys = 23, fourier.waves("natural", 23)[[1, 4]]
+    labels = torch.arange(100 * p) % p
+    circuit = sum(torch.cos(2 * math.pi * k * (labels[:, None] - torch.arange(p)) / p) for k in (2, 5))
+    logits = share**0.5 * circuit + (1 - share) ** 0.5 * randn(len(labels), p) + torch.arange(p)
+    assert float(progress.circuit_share(7 * logits, labels, keys)) == pytest.approx(share, abs=0.015)
 
 
 def test_gini_and_collapse():
@@ -138,13 +147,19 @@ def test_stage_one_and_progress_measures_from_a_grokked_runs_folder(train, tmp_p
     ]
     results = train(*grok, "steps=1900", "tail=200", "probe=trajectory", "seed=0")
     assert results.runs.status.item() == "grokked"
-    assert analyse.main([str(folder(results).path), "manifold", "manifold.controls=3", "probe=progress"]) == 0
+    analyses = ["manifold", "circuit", "robustness", "robustness.bits=[2,24]", "robustness.sizes=[1e-6,5]"]
+    assert analyse.main([str(folder(results).path), *analyses, "manifold.controls=3", "probe=progress"]) == 0
     table = results.table("manifold").query("basis != 'dlog'").set_index("quantity")
     assert table.value["dim_energy"] > 0.8 > table.control["dim_energy"]
     assert table.value["fourier_ablation_loss"] > 80 > table.control["fourier_ablation_loss"]
     assert table.value["distance_end"] < 0.1 < table.value["distance_start"]
     assert table.value["distance_end"] <= table.value["distance_end_bins"] < table.value["distance_start_bins"]
     assert results.table("activation_addition").query("multiple == 0").test_acc.nunique() == 1
+    circuit = results.table("circuit").circuit_share
+    assert circuit.iloc[0] < 0.1 and circuit.iloc[-1] > 0.6
+    lost = results.table("robustness").query("phase == 'post-grok'").groupby(["damage", "level"]).train_acc_lost.mean()
+    assert lost["quantised", 24] == lost["noise", 1e-6] == lost["trajectory", 1e-6] == 0
+    assert min(lost["quantised", 2], lost["noise", 5], lost["trajectory", 5]) > 0.3
     measures = results.table("probe_progress")
     assert (
         measures.restricted_loss.iloc[-1] < 0.1

@@ -1,0 +1,2 @@
+# @package analysis.circuit
+_target_: grokking.analysis.circuit.Circuit
