@@ -1,16 +1,23 @@
+import copy
+import functools
+import gc
 import os
 import re
 from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from hypothesis import settings
 
 import grokking
+from grokking.backend import program
+from grokking.config.built_in import CONF
 from grokking.multirun.execution import launcher
-from grokking.multirun.plugins.compose import compose
+from grokking.multirun.plugins.compose import survey
+from grokking.multirun.plugins.session import Session
 from grokking.train import run
-from helpers import merged
+from helpers import ROOT, merged
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -21,6 +28,52 @@ os.environ["WANDB_MODE"] = "offline"
 @pytest.fixture(scope="session", autouse=True)
 def own_compile_cache(tmp_path_factory):
     os.environ["GROKKING_CACHE"] = str(tmp_path_factory.mktemp("compiled"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def libraries_are_not_collected():
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def built_in_configs_are_parsed_once():
+    load, parsed = yaml.load, {}
+
+    def once(stream, Loader):
+        if not (name := str(getattr(stream, "name", ""))).startswith(str(CONF)):
+            return load(stream, Loader)
+        if (key := (name, Loader.__name__)) not in parsed:
+            parsed[key] = load(stream, Loader)
+        return copy.deepcopy(parsed[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(yaml, "load", once)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def trace_after(monkeypatch):
+    """Sets after how many seconds a step is traced. Most toy runs end before that would pay."""
+    version = program._Version
+
+    def set_to(seconds):
+        monkeypatch.setattr(program, "_Version", functools.partial(version, until_traced=seconds))
+
+    set_to(4)
+    return set_to
+
+
+@functools.cache
+def remembered(folder):
+    """What Hydra has found with a folder of configs that no test changes."""
+    return {"composed": {}, "listed": {}}
+
+
+def compose(arguments, folder=None):
+    is_fixed = folder is None or folder.is_relative_to(ROOT)
+    with (session := Session(config_dir=folder, **remembered(folder) if is_fixed else {})).open():
+        return survey(session, arguments, multirun=True).request
 
 
 @pytest.fixture

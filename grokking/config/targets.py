@@ -62,6 +62,7 @@ def is_torch_optimizer(target: str) -> bool:
 def forget() -> None:
     """Look every target up afresh, as its class may have been defined again."""
     locate.cache_clear()
+    _bare.cache_clear()
     _schema.cache_clear()
     _parameters.cache_clear()
 
@@ -173,8 +174,15 @@ def partial(node: Node, group: str) -> Callable[..., Any]:
     recursive = node.get("_recursive_", True)
     nested = {name: options.pop(name) for name in list(options) if named_in(options[name]) and recursive}
     try:
-        # Called afterwards, the target raises its own errors, and its checked options keep their types.
-        target = instantiate({"_target_": node["_target_"], **nested}, _partial_=True, _convert_="all")
+        target = _instantiated(node["_target_"], **nested) if nested else _bare(node["_target_"])
     except InstantiationException as error:
         raise UserError(f"{group}: {' '.join(str(error).split())}") from None
     return functools.partial(target, **options)
+
+
+def _instantiated(target: str, /, **nested: Any) -> Any:
+    """Called afterwards, the target raises its own errors, and its checked options keep their types."""
+    return instantiate({"_target_": target, **nested}, _partial_=True, _convert_="all")
+
+
+_bare = functools.cache(_instantiated)  # Hydra takes a millisecond, for each part of each run.

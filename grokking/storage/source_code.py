@@ -71,22 +71,22 @@ def snapshot() -> dict[str, bytes]:
 def refresh() -> None:
     """Notice what has been edited since this process last launched a sweep, so that it is imported again."""
     importlib.invalidate_caches()
-    if any(_on_disk(path) != source or _is_shadowed(path) for path, source in _pinned.items()):
+    if _pinned and (any(_on_disk(path) != source for path, source in _pinned.items()) or _is_any_shadowed()):
         _forget(list(_pinned))
         _pinned.clear()
     targets.forget()
     digests.cache_clear()
 
 
-def _is_shadowed(path: str) -> bool:
-    """Whether the module that came from this file would now come from another."""
-    names = [
-        name for name, module in list(sys.modules.items()) if getattr(module, "__dict__", {}).get("__file__") == path
-    ]
-    specs = [(name, PathFinder.find_spec(name.partition(".")[0])) for name in names if not name.startswith("__")]
-    return any(
-        spec and not path.startswith((*(spec.submodule_search_locations or []), str(spec.origin))) for _, spec in specs
-    )
+def _is_any_shadowed() -> bool:
+    """Whether a module that came from a pinned file would now come from another."""
+    for name, module in list(sys.modules.items()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(path, str) and path in _pinned and not name.startswith("__"):
+            spec = PathFinder.find_spec(name.partition(".")[0])
+            if spec and not path.startswith((*(spec.submodule_search_locations or []), str(spec.origin))):
+                return True
+    return False
 
 
 def _on_disk(path: str) -> bytes | None:

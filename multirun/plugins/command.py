@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import logging
 import os
 import re
@@ -97,13 +98,15 @@ def _lazy_help() -> contextlib.AbstractContextManager[object]:
 
 def _check(found: Survey, training: bool, thorough: bool = True) -> None:
     """The checks that need torch. A fused grid is not `thorough` here, as it does them itself before it writes."""
-    from grokking.multirun.planning.jobs import complete
-
     request, settings = found.request, found.master.settings["sweeper"]
     maximise = objective.maximises(settings)
     if not training:  # A config can be looked at before the file that it branches from has been written.
         request.configs = [c if Path(c.branch or "").exists() else c.replace(branch=None) for c in request.configs]
-    complete(request.configs[0])  # Most mistakes show here, before the slowest imports.
+    with _importing_libraries():
+        from grokking.multirun.planning.jobs import complete
+
+        complete(request.configs[0])  # Most mistakes show here, before the slowest imports.
+        from grokking.multirun.execution import launcher
     if not training:  # It may be meant for another machine, so this one's devices and Slurm do not count.
         from grokking.multirun.planning.plan import plan
         from grokking.multirun.tracking import feed
@@ -111,10 +114,25 @@ def _check(found: Survey, training: bool, thorough: bool = True) -> None:
         targets.complete(request.launcher, "launcher", "hydra.launcher")
         feed.check(plan(request.configs))
     elif thorough:
-        from grokking.multirun.execution import launcher
-
         launcher.check(request)
     objective.check(request, maximise, compared=not found.master.gridded or bool(request.configs[0].score_seeds))
+
+
+@contextlib.contextmanager
+def _importing_libraries() -> Iterator[None]:
+    """The garbage collector would go through their million objects again and again, for a quarter of the start.
+
+    A program that has torch already is left as it is: it may hold tensors that it wants collected later.
+    """
+    if "torch" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _lenient(lines: list[str], found: Survey) -> list[str]:

@@ -80,7 +80,7 @@ class Composer:
     """Needs Hydra to be initialised. With Hydra's own config of the command, `${now:…}` is the same as there."""
 
     def __init__(self, session: Session, arguments: Sequence[str], master: DictConfig | None = None) -> None:
-        self.session, self.speller = session, Speller(session.own_config, list(arguments))
+        self.session, self.speller = session, Speller(session.own_config, list(arguments), session.listed)
         self.resolver = Resolver(master)
         self.for_hydra, self.spell = functools.cache(self._for_hydra), functools.cache(self.speller.spell)
 

@@ -40,14 +40,15 @@ def read(line: str) -> Override:
 class Speller:
     """Needs Hydra to be initialised. `config_name` is a primary config that may add to the search path."""
 
-    def __init__(self, config_name: str | None, arguments: list[str]) -> None:
+    def __init__(self, config_name: str | None, arguments: list[str], listed: dict[object, list[str]]) -> None:
         self.loader: ConfigLoader = GlobalHydra.instance().config_loader()
-        self.config_name = config_name
+        self.config_name, self.listed = config_name, listed
         self.searchpath = [line for line in arguments if line.lstrip("+").startswith("hydra.searchpath=")]
-        self.options = functools.cache(self._options)
 
-    def _options(self, group: str, kind: ObjectType = ObjectType.CONFIG) -> list[str]:
-        return self.loader.get_group_options(group, kind, self.config_name, self.searchpath)
+    def options(self, group: str, kind: ObjectType = ObjectType.CONFIG) -> list[str]:
+        if (key := (group, kind, *self.searchpath)) not in self.listed:
+            self.listed[key] = self.loader.get_group_options(group, kind, self.config_name, self.searchpath)
+        return self.listed[key]
 
     def selects(self, override: Override) -> bool:
         """Whether it chooses from a group, rather than setting a value."""

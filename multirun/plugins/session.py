@@ -37,6 +37,7 @@ class Session:
     checked: set[str] = field(default_factory=set)  # The keys that are known to have an effect on some job.
     optional: set[str] = field(default_factory=set)  # Options that go to different `_target_`s in different jobs.
     composed: dict[tuple[str, ...], Any] = field(default_factory=dict)
+    listed: dict[object, list[str]] = field(default_factory=dict)  # What each group holds.
 
     @property
     def folders(self) -> list[Path]:

@@ -19,7 +19,7 @@ SOON |= {"online_dim": ["period=2"], "grokfast_ma": ["length=3"], "egd": ["floor
 SCHEDULER_AND_BAR = {"a": "GradientAccumulationScheduler", "b": "TQDMProgressBar"}
 PIECES = [
     *(
-        [f"intervention={n}", *(f"intervention.{n}.{o}" for o in SOON.get(n, []))]
+        [f"intervention={n}", "model.layers=1", *(f"intervention.{n}.{o}" for o in SOON.get(n, []))]
         for n in user_configs.choices("intervention")
         if n != "orthograd"
     ),

@@ -7,12 +7,15 @@ import signal
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import psutil
 import pytest
 import torch
 
 import grokking
+from grokking.backend import tracing
+from grokking.multirun.execution import fit
 from grokking.multirun.plugins import user_configs
 from helpers import CHEAP_DEFECT, PARTS, folder, merged, weights
 from wandb_files import logged
@@ -60,7 +63,7 @@ def test_every_piece_resumes_bit_for_bit(train, tmp_path, overrides):
             *overrides,
             "intervention.project.basis=random" if "project" in overrides[0] else "intervention.kick.orthogonal=false",
         ]
-    interrupt(train, tmp_path, overrides, ["trajectory"])
+    interrupt(train, tmp_path, [*overrides, "model.layers=1"], ["trajectory"])
 
 
 def test_every_probe_resumes_bit_for_bit(train, tmp_path):
@@ -75,6 +78,16 @@ def test_a_larger_budget_continues_a_run_in_other_company(train):
     continued, unbroken = train(*shared, "steps=70", "seed=42,1"), train(*shared, "steps=70", out="unbroken")
     assert_same_files(continued, unbroken)
     assert unbroken.metrics.step.tolist() == list(range(0, 71, 10))
+
+
+def test_a_run_that_is_traced_on_the_way_is_the_same_run(train, trace_after):
+    command = ["model.layers=1", "intervention=[grokfast,update_noise]", "probe=trajectory", "steps=10"]
+    untraced = train(*command, out="untraced")
+    fit.forget_kernels()
+    trace_after(0)
+    with mock.patch.object(tracing, "trace", wraps=tracing.trace) as trace:
+        assert_same_files(train(*command), untraced)
+    assert trace.called
 
 
 def test_a_run_resumes_on_the_gpus_path(train, monkeypatch):
