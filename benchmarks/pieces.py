@@ -12,7 +12,6 @@ from functools import partial
 
 import torch
 
-from grokking.backend import arithmetic
 from grokking.backend.process import training_process
 from grokking.callbacks.intervention import pause
 from grokking.callbacks.probe import build_probes
@@ -32,34 +31,34 @@ AT_ONCE = {
 }
 
 
-def milliseconds(call: Callable[[], object], least: int = 1) -> float:
+def milliseconds(call: Callable[[], object]) -> float:
     call()
     began, count = time.thread_time(), 0
-    while count < least or time.thread_time() - began < 0.3:
+    while time.thread_time() - began < 0.3:
         call()
         count += 1
     return (time.thread_time() - began) / count * 1000
 
 
-def module(overrides: list[str]) -> FusedModule:
-    (config,) = compose(overrides).configs
-    run, cpu = Trainee(complete(config)), torch.device("cpu")
-    run.start()
-    kernels = Kernels(run, arithmetic.choose(run.config, True, cpu).compiled)
-    return FusedModule(Population([run], kernels.evaluator, cpu), kernels)
+def module(overrides: list[str], runs: int = 1) -> FusedModule:
+    trainees = [Trainee(complete(config)) for config in compose([*overrides, f"seed=range({runs})"]).configs]
+    for run in trainees:
+        run.start()
+    kernels = Kernels(trainees[0], trainees[0].config.compile is not False)
+    return FusedModule(Population(trainees, kernels.evaluator, torch.device("cpu")), kernels)
 
 
-def step_time(trained: FusedModule, steps: int = 1) -> float:
+def step_time(trained: FusedModule, steps: int = 10) -> float:
     population = trained.population
     (run,) = population.live
 
     def step() -> None:
-        trained.advance()
+        trained.advance(steps)
         for piece in run.interventions:
             if piece.pauses_after(run.step):
                 pause(piece, run, population)
 
-    return milliseconds(step, steps)
+    return milliseconds(step) / steps
 
 
 def sizes(base: list[str], cases: list[str] = SIZES) -> None:
@@ -94,8 +93,7 @@ def probes(base: list[str]) -> None:
     print("| Probe | Measurement |\n| --- | --- |")
     for probe in build_probes(trained.population.live[0].config):
         probe.watch(trained.population.rows(trained.population.live))
-        for _ in range(10):
-            trained.advance()
+        trained.advance(10)
         rows = trained.population.rows(trained.population.live)
         print(
             f"| `{probe.name}` | {milliseconds(partial(probe.measure, rows)):.1f} |",
