@@ -1,7 +1,7 @@
 """A function of one row, made to run on many."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import torch
@@ -35,8 +35,14 @@ class Kernel:
     The weights are its first input. It is called with its examples along the last.
     """
 
-    def __init__(self, function: Callable[[Tensors], Tensors], compiled: bool, stackable: bool = True) -> None:
-        self.function, self.stackable, self._wanted = function, stackable, compiled
+    def __init__(
+        self,
+        function: Callable[[Tensors], Tensors],
+        compiled: bool,
+        stackable: bool = True,
+        examples: Collection[str] = (),
+    ) -> None:
+        self.function, self.stackable, self._wanted, self._examples = function, stackable, compiled, examples
         self._heights: dict[object, _Heights] = {}
         self._tallest = 0
         self._fallbacks: list[str] = []
@@ -64,7 +70,8 @@ class Kernel:
         return found
 
     def _use(self, compiled: bool) -> None:
-        self.one, self.stacked = Program(self.function, compiled), Program(vmap(self.function), compiled)
+        self.one = Program(self.function, compiled, self._examples)
+        self.stacked = Program(vmap(self.function), compiled)
 
     def _together(self, rows: Tensors) -> Tensors | None:
         """None if vmap cannot take the function. A fault of the function's own then shows again on one row."""

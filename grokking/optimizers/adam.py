@@ -60,7 +60,7 @@ class AdamW(Optimizer):
         self.mean = self.mean + self.rate1 * (gradient - self.mean)
         self.square = self.square + self.rate2 * (gradient * gradient - self.square)
         seen1, seen2 = (-torch.expm1(step.t * torch.log1p(-rate)) for rate in (self.rate1, self.rate2))
-        return self.mean / seen1 / ((self.square / seen2).sqrt() + self.eps)
+        return self.mean * (1 / seen1) / ((self.square * (1 / seen2)).sqrt() + self.eps)  # Dividing is slow.
 
 
 class Adam(AdamW):

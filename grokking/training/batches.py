@@ -25,18 +25,19 @@ class BatchLoss:
         self.pieces = [piece for piece in run.interventions if piece.defines(*LOSS_HOOKS)]
         self.looks_inside = any(piece.defines("batch_penalty") for piece in self.pieces)
 
-    def draw(self, state: Tensors, drawn: Tensor) -> tuple[Tensor, Tensor]:
+    def draw(self, state: Tensors, drawn: Tensor, capacity: int = 0) -> tuple[Tensor, Tensor]:
         """The batch that follows `drawn` others: its examples, and weights that are 0 where it cannot be filled."""
+        capacity = capacity or self.train_capacity
         size, stream, dtype = state["train_size"], state["stream"], state["params"].dtype
         if self.size and not self.in_epochs:
             index = randomness.indices(stream, drawn + 1, self.size, size)
             return index, torch.ones_like(index, dtype=dtype)
-        place = torch.arange(self.size or self.train_capacity, device=size.device)
+        place = torch.arange(self.size or capacity, device=size.device)
         if not self.size:
             return torch.minimum(place, size - 1), (place < size).to(dtype)
         batches = (size + self.size - 1) // self.size
         place = place + drawn % batches * self.size
-        order = randomness.shuffled(stream, drawn // batches, self.train_capacity, size)
+        order = randomness.shuffled(stream, drawn // batches, capacity, size)
         return order[torch.minimum(place, size - 1)], (place < size).to(dtype)
 
     def of(

@@ -62,7 +62,7 @@ class Chain:
     def changes(self) -> Tensors:
         """What the hooks have assigned."""
         return {
-            key: torch.where(self.active(piece), value, self.state[key])
+            key: torch.where(self.active(piece), value, self.state[key]).contiguous()
             for piece in self.pieces
             for key, value in _changes(piece, self.state, f"{piece.name}/").items()
         }
@@ -118,4 +118,14 @@ def _changes(piece: Piece, state: Tensors, prefix: str) -> Tensors:
     values = {prefix + name: value for name, value in piece.tensors().items()}
     if new := sorted(values.keys() - state.keys()):
         raise UserError(f"{type(piece).__name__} first assigns {new[0]} in a hook. Create it in `prepare`.")
-    return {key: value for key, value in values.items() if value is not state[key]}
+    # Each is as if it had been written into the state, and so stays as it is when another part is.
+    changed = {
+        key: value.to(state[key].dtype).expand_as(state[key])
+        for key, value in values.items()
+        if value is not state[key]
+    }
+    return (
+        changed
+        if piece.is_built_in()
+        else {key: value.clone(memory_format=torch.contiguous_format) for key, value in changed.items()}
+    )

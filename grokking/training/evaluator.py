@@ -18,6 +18,8 @@ from grokking.training.losses import CROSS_ENTROPY, Loss
 from grokking.training.network import Network
 from grokking.training.run import Run, stack
 
+EXAMPLES = ("tokens", "labels")
+
 
 class Evaluator:
     """`functional` is false for a model that `torch.func` cannot differentiate or map over rows."""
@@ -27,7 +29,9 @@ class Evaluator:
     ) -> None:
         self.network, self._task_loss, self.functional = network, task_loss, functional
         self._gradients = {name: Kernel(self._gradient(name), compiled, functional) for name in CROSS_ENTROPY}
-        self._scores = Kernel(self._score, compiled, functional)
+        # On a CPU, float64 spends its time in products, which compiling does not speed up.
+        self._wide = {name: Kernel(self._gradient(name), False, functional) for name in CROSS_ENTROPY}
+        self._scores = Kernel(self._score, compiled, functional, EXAMPLES)
 
     @property
     def task_loss(self) -> Loss:
@@ -55,7 +59,8 @@ class Evaluator:
     def gradient(self, params: Float[Tensor, "M P"], *batch: Tensor, form: str = "stable") -> Float[Tensor, "M P"]:
         """The raw gradient of each row's mean loss, in the precision of `params`."""
         parts = {f"part {i}": part for i, part in enumerate(batch)}
-        return self._gradients[form]({"params": params} | parts)["gradient"]
+        kernels = self._wide if params.is_cpu and params.dtype == torch.float64 else self._gradients
+        return kernels[form]({"params": params} | parts)["gradient"]
 
     def score(
         self, params: Float[Tensor, "M P"], tokens: Shaped[Tensor, "M N ..."], labels: Shaped[Tensor, "M N ..."]

@@ -5,6 +5,7 @@ first one is shared by every optimiser and by most interventions.
 """
 
 import functools
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ from grokking.backend.precision import float64
 from grokking.piece import Optimizer
 from grokking.training.batches import BatchLoss
 from grokking.training.chain import Chain, assign, next_step, optimise, rehearse
+from grokking.training.evaluator import EXAMPLES
 from grokking.training.run import DATA
 from grokking.training.schedules import scheduled
 from grokking.training.trainee import Trainee
@@ -35,20 +37,43 @@ class FusedStep:
         prefixes = tuple(f"{name}/" for name in names and [*names, *(each.name for each in run.schedules)])
         self.loss_keys = [*_CORE, *_DATA, *(key for key in run.state if key.startswith(prefixes))]
         self.update_keys = [key for key in run.state if key not in (*_DATA, "spike")]
-        self.kernels = Kernel(wide(self._gradient), compiled), Kernel(wide(self._update), compiled)
+        self.kernels = Kernel(wide(self._gradient), compiled, examples=EXAMPLES), Kernel(wide(self._update), compiled)
         rehearse(self.pieces, run.state, wide(self._rehearsal))
 
     def __call__(self, state: Tensors, stacked: bool = False) -> None:
         """Advance one row, or a stack of rows, in place."""
+        assign(state, self._changes(self._training_set(state, stacked), stacked))
+
+    def repeat(self, state: Tensors, seeds: Iterable[int]) -> None:
+        """Take a step of one row for each seed, which serves dropout and hooks that draw. The state is written once."""
+        now, changes = self._training_set(state), {}
+        seed_with = torch.default_generator.manual_seed if state["params"].is_cpu else torch.manual_seed
+        for seed in seeds:
+            seed_with(seed)
+            now |= (changes := self._changes(now))
+        assign(state, changes)
+
+    @torch.no_grad()
+    def prepare(self, state: Tensors) -> None:
+        """Set the compilations for one row going, so that those of the measurements need not wait for them."""
+        gradient, update = (kernel.one for kernel in self.kernels)
+        state = self._training_set(state)
+        gradient.prepare({key: state[key] for key in self.loss_keys})
+        update.prepare({key: state[key] for key in self.update_keys} | {"g": state["params"].clone()})
+
+    def _training_set(self, state: Tensors, stacked: bool = False) -> Tensors:
+        size = self.batches.train_capacity
+        return state | {key: state[key].narrow(int(stacked), 0, size) for key in EXAMPLES}
+
+    def _changes(self, state: Tensors, stacked: bool = False) -> Tensors:
         gradient, update = (kernel.stacked if stacked else kernel.one for kernel in self.kernels)
         found = gradient({key: state[key] for key in self.loss_keys})
-        found |= update({key: found.get(key, state[key]) for key in self.update_keys} | {"g": found.pop("g")})
-        assign(state, found)
+        return found | update({key: found.get(key, state[key]) for key in self.update_keys} | {"g": found.pop("g")})
 
     def _gradient(self, state: Tensors, chain: Chain | None = None) -> Tensors:
         state = scheduled(self.schedules, state) if self.batches.pieces else state
         step, chain = next_step(state, self.network), chain or Chain(self.batches.pieces, state)
-        loss_of = self.batches.of(*self.batches.draw(state, state["done"]), chain, step)
+        loss_of = self.batches.of(*self.batches.draw(state, state["done"], len(state["tokens"])), chain, step)
         gradient, loss = grad(lambda params: loss_of(functools.partial(self._forward, params)), has_aux=True)(
             step.params
         )

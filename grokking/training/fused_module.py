@@ -64,6 +64,8 @@ class FusedModule(PopulationModule):
             for run in population.each(population.live):
                 self._steps[id(run)] = kernels.step_for(run)
                 run.bind(run.state)
+                if run is population.live[0] and not run.finished:
+                    self._steps[id(run)].prepare(run.state)
 
     def configure_optimizers(self) -> None:
         """The optimiser is part of the step."""
@@ -74,24 +76,22 @@ class FusedModule(PopulationModule):
     def training_step(self, batch: int) -> None:
         self._shrink()
         with torch.no_grad(), tensor_cores(self.tf32):
-            for _ in range(self.population.steps_until_pause() - 1):
-                self.advance()
+            self.advance(self.population.steps_until_pause() - 1)
             self.population.before_last_step()
             self.advance()
         self.count_steps()
 
-    def advance(self) -> None:
-        """One step of every live run."""
+    def advance(self, steps: int = 1) -> None:
+        """So many steps of every live run. A core takes one run at a time, so that its weights stay in the cache."""
         population = self.population
-        for stack in self._stacks:
+        taken = range(population.step, population.step + steps)
+        for _, stack in itertools.product(taken, self._stacks):
             if stack.advance:
                 stack.advance()
-        if self._steps:
-            seed = torch.default_generator.manual_seed if population.device.type == "cpu" else torch.manual_seed
-            for run in population.each([run for run in population.live if id(run) in self._steps]):
-                seed(randomness.key(run.seed, "step", population.step))  # For dropout, and for hooks that draw.
-                self._steps[id(run)](run.state)
-        population.move_on()
+        for run in population.each([run for run in population.live if id(run) in self._steps]):
+            self._steps[id(run)].repeat(run.state, (randomness.key(run.seed, "step", step) for step in taken))
+        for _ in taken:
+            population.move_on()
 
     def arithmetic(self) -> Iterator[tuple[Trainee, dict[str, bool]]]:
         """How each run is being computed, whatever was meant."""
