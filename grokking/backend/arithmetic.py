@@ -10,7 +10,6 @@ from grokking.backend.libraries import cxx
 from grokking.config import Config
 
 log = logging.getLogger("grokking")
-COMPILE_FROM_STEPS = 2000
 
 
 class Arithmetic(NamedTuple):
@@ -18,14 +17,16 @@ class Arithmetic(NamedTuple):
     fused: bool = True
 
 
-def choose(config: Config, fusable: bool, device: torch.device, stored: Arithmetic | None = None) -> Arithmetic:
-    """What the user asks for, or else how the run began. It never depends on the company that the run trains in."""
-    usual = stored or Arithmetic(compiled=config.steps >= COMPILE_FROM_STEPS)
+def choose(
+    config: Config, fusable: bool, worth_compiling: bool, device: torch.device, stored: Arithmetic | None = None
+) -> Arithmetic:
+    """What the user asks for, or else how the run began, or else what costs least."""
+    usual = stored or Arithmetic(compiled=worth_compiling)
     fused = fusable and (usual.fused if config.fuse is None else config.fuse)
     wanted = fused and (usual.compiled if config.compile is None else config.compile)
     if not (compiled := wanted and can_compile(device)) and wanted:
         log.warning("Running uncompiled, which is slower: there is no C++ compiler to use here.")
-    elif fused and not compiled and config.compile is None and config.steps >= COMPILE_FROM_STEPS:
+    elif fused and not compiled and config.compile is None and worth_compiling:
         log.warning("Runs that began uncompiled go on so, to keep their rounding. compile=true is faster.")
     return Arithmetic(compiled, fused)
 

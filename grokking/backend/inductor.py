@@ -22,6 +22,7 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 
+from grokking.backend.libraries import has_slow_products
 from grokking.backend.tracing import Recipe, Size
 
 aten = torch.ops.aten
@@ -87,11 +88,8 @@ def _stand_in(mode: FakeTensorMode, shape: tuple[int | Size, ...], dtype: torch.
 
 
 class _Lowering(GraphLowering):
-    """On AMD processors PyTorch's default float32 product, MKL's, runs at half the speed of oneDNN's."""
-
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
-        on_amd = torch.backends.mkl.is_available() and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
-        if on_amd and target in (aten.mm.default, aten.addmm.default) and not kwargs:
+        if target in (aten.mm.default, aten.addmm.default) and not kwargs and has_slow_products():
             *bias, left, right = args
             rows, inner, columns = map(self.sizevars.optimization_hint, (*left.get_size(), right.get_size()[1]))
             suits = left.get_dtype() == torch.float32 and all(term.get_size() == right.get_size()[1:] for term in bias)

@@ -45,6 +45,11 @@ def cxx() -> str | None:
     return shutil.which(os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")))
 
 
+def has_slow_products() -> bool:
+    """On AMD processors PyTorch's default float32 product, MKL's, runs at half the speed of oneDNN's."""
+    return torch.backends.mkl.is_available() and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
 def cache_folder() -> Path:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "grokking"
     return Path(os.environ.get("GROKKING_CACHE") or usual)

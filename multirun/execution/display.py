@@ -10,11 +10,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from grokking.multirun.execution.scheduler import Scheduler
-from grokking.multirun.planning import resources
+from grokking.multirun.planning import cost
 from grokking.multirun.planning.jobs import Job
 from grokking.storage import events
 
 _LINE_SECONDS = 30  # Between plain lines, where the output is not a terminal.
+_START_SECONDS = 2
+_PRIOR_SECONDS = 1  # The weight of the planned rate against the observed one.
 
 
 def duration(seconds: float) -> str:
@@ -23,13 +25,13 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def estimate(jobs: list[Job], workers: int, on_gpu: bool, whole_budget: bool = False) -> float:
-    """Seconds, from the models' sizes alone."""
-    each = [
-        resources.seconds(job, job.config.steps if whole_budget else resources.likely_steps(job), on_gpu)
-        for job in jobs
-    ]
-    return max(sum(each) / workers, *each)
+def estimate(jobs: list[Job], workers: int, on_gpu: bool) -> str:
+    """From the work in the models alone."""
+    likely, most = (_START_SECONDS + cost.sweep_seconds(jobs, workers, on_gpu, whole) for whole in (False, True))
+    compiling = cost.compiling_seconds(jobs, workers, on_gpu)
+    worst = f", or {duration(most)} if none groks" * (most > 1.5 * likely)
+    first = f", and {duration(compiling)} more if it has yet to be compiled" * (compiling > likely / 10)
+    return f"roughly {duration(likely)}{worst}{first}"
 
 
 class _Gauge:
@@ -39,7 +41,7 @@ class _Gauge:
         self.jobs, self.scheduler = jobs, scheduler
         self.seen: dict[Job, tuple[int, int, int, float]] = {}  # File size, step, latest end, accuracy.
         self.first = {job: self._look(job)[0] for job in jobs}
-        self.began: tuple[float, float] | None = None
+        self.latest, self.worked, self.spent = (time.monotonic(), 0.0), 0.0, 0.0
 
     def _look(self, job: Job) -> tuple[int, int, float]:
         config, path = job.config, job.folder.path / "metrics.csv"
@@ -60,29 +62,42 @@ class _Gauge:
     def read(self) -> tuple[float, str]:
         """The share of the work that is done, and a line about it."""
         scheduler, pool = self.scheduler, self.scheduler.pool
-        over, done, left, training = {*scheduler.finished, *scheduler.failed}, 0.0, [0.0], []
-        # The guess at a run's length is corrected by how far off it was for those that have ended.
-        ratios = [self._look(job)[0] / max(resources.likely_steps(job), 1) for job in self.jobs if job in over]
-        correction = statistics.median(ratios or [1])
+        over, done, left, most, training = {*scheduler.finished, *scheduler.failed}, 0.0, [], [], []
+        # The guess at a run's length is corrected by how far off it was for those that have grokked.
+        ends = {job: self._look(job)[1] for job in self.jobs}
+        guessed = {job: steps for job in self.jobs if (steps := cost.likely_steps(job)) < job.config.steps}
+        correction = statistics.median(
+            [ends[job] / n for job, n in guessed.items() if ends[job] < job.config.steps] or [1]
+        )
         for job in self.jobs:
             step, end, accuracy = self._look(job)
-            guess = correction * resources.likely_steps(job)
-            end = min(end, int(max(guess, 1.25 * step + job.config.tail)))
-            cost = resources.step_seconds(job, pool.on_gpu)
-            done += cost * max(step - self.first[job], 0)
+            guess = end
+            if job in guessed and end == job.config.steps:
+                guess = min(end, int(max(correction * guessed[job], 1.25 * step + job.config.tail)))
+            first, now, likely, last = (cost.seconds(job, n, pool.on_gpu) for n in (self.first[job], step, guess, end))
+            done += max(now - first, 0)
             if job not in over:
-                left.append(cost * max(end - step, 0))
+                left.append(max(likely - now, 0))
+                most.append(max(last - now, 0))
                 training += [f"step {step:,}, test accuracy {accuracy:.0%}"] * (step > self.first[job])
-        if done and self.began is None:  # Start-up and compilation say nothing of the rate.
-            self.began = time.monotonic(), done
         parts = [f"{len(over.intersection(self.jobs))}/{len(self.jobs)} runs", *training[:1]]
-        if self.began and done > self.began[1]:
-            busy = min(len(pool.devices), max(len(left) - 1, 1))
-            rate = (done - self.began[1]) / (time.monotonic() - self.began[0]) / min(len(pool.devices), len(self.jobs))
-            parts.append(f"about {duration(max(sum(left) / busy, *left) / rate)} left")
+        if rate := self._rate(done, busy := min(len(pool.devices), max(len(left), 1))):
+            likely, last = (max(sum(each) / busy, *each, 0) / rate for each in (left, most))
+            parts.append(
+                f"about {duration(likely)} left" + f", or {duration(last)} if no more grok" * (last > 2 * likely)
+            )
         elif not (over or done):
-            parts.append("starting (a new model is compiled first)")
+            parts.append("starting")
         return done / max(done + sum(left), 1e-9), " · ".join(parts)
+
+    def _rate(self, done: float, busy: int) -> float | None:
+        """The work that a worker does in a second. Start-up and compilation say nothing of it, so it is 1 at first."""
+        now, (then, before) = time.monotonic(), self.latest
+        self.latest = now, done
+        if not before:
+            return 1 if done else None
+        self.worked, self.spent = self.worked + done - before, self.spent + (now - then) * busy
+        return (self.worked + _PRIOR_SECONDS) / (self.spent + _PRIOR_SECONDS)
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from grokking.errors import UserError
 from grokking.multirun.execution import display, terminal
 from grokking.multirun.execution.pools import Pool, stopping_signals
 from grokking.multirun.execution.scheduler import Scheduler
-from grokking.multirun.planning import resources
+from grokking.multirun.planning import cost, resources
 from grokking.multirun.planning.jobs import Job, out_folder
 from grokking.multirun.planning.plan import Planner
 from grokking.multirun.planning.request import Request
@@ -106,6 +106,7 @@ def _prepare(request: Request) -> tuple[Pool, list[Job], Planner]:
         raise UserError("precision=tf32 needs an NVIDIA GPU. On a CPU, use fp32 or bf16.")
     if pool.devices[0] == "mps" and any(job.config.precision == "fp64" for job in jobs):
         raise UserError("device=mps has no float64.")
+    cost.choose_compiled(jobs, len(pool.devices), pool.on_gpu)
     feed.check(jobs)
     return pool, asked, planner
 
@@ -166,7 +167,6 @@ def _check_writable(out: Path) -> None:
 def _announcement(jobs: list[Job], to_train: list[Job], pool: Pool) -> str:
     if not to_train:
         return f"{_counted(len(jobs), 'run')}, already finished."
-    likely, most = (display.estimate(to_train, len(pool.devices), pool.on_gpu, whole) for whole in (False, True))
     skipped = f" ({len(jobs) - len(to_train):,} more already finished)" * (len(to_train) < len(jobs))
     plain = sum(bool(job.unfused) or job.config.fuse is False for job in to_train)
     fused = len({job.group for job in to_train if not job.unfused and job.config.fuse is not False})
@@ -174,9 +174,8 @@ def _announcement(jobs: list[Job], to_train: list[Job], pool: Pool) -> str:
         [_counted(fused, "fused group")] * bool(fused) + [_counted(plain, "plain loop")] * bool(plain)
     )
     workers = _counted(min(len(pool.devices), len(to_train)), "GPU" if pool.on_gpu else "core")
-    worst = f", or {display.duration(most)} if none groks" * (most > 1.5 * likely)
     runs = _counted(len(to_train), "run")
-    return f"{runs}{skipped} in {groups} on {workers}: roughly {display.duration(likely)}{worst}."
+    return f"{runs}{skipped} in {groups} on {workers}: {display.estimate(to_train, len(pool.devices), pool.on_gpu)}."
 
 
 @contextlib.contextmanager

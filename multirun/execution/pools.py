@@ -77,11 +77,14 @@ class LocalPool(Pool):
         super().__init__()
         self.wanted, self.rows = workers, rows
         self.workers: dict[int, _Worker] = {}
+        self.spare = 0  # Workers that may share the others' cores.
 
     def open(self, device: str, jobs: list[Job]) -> None:
         found = devices(device)
         count = resources.workers_that_fit(jobs, len(found)) if self.wanted is None else max(self.wanted, 1)
         self.devices = [found[i % len(found)] for i in range(count)]
+        if self.wanted is None and not self.on_gpu:
+            self.spare = resources.workers_that_fit(jobs, 2 * count - 1) - count
         if found[0].startswith("cuda"):
             smallest = min(torch.cuda.get_device_properties(name).total_memory for name in found)
             self.gpu_bytes = 0.8 * smallest / math.ceil(count / len(found))
@@ -106,8 +109,10 @@ class LocalPool(Pool):
                 yield chunk, message
 
     def _hand_out(self) -> None:
-        for slot, device in enumerate(self.devices):
-            if not self.queue:
+        for slot, device in enumerate([*self.devices, *["cpu"] * self.spare]):
+            if not self.queue or (
+                slot >= len(self.devices) and not resources.would_straggle(self.queue, len(self.devices))
+            ):
                 return
             if slot not in self.workers:
                 self.workers[slot] = _Worker(device)

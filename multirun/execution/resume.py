@@ -55,7 +55,7 @@ def _open(job: Job, device: torch.device, examiner: Examiner) -> Entry:
     run.start()
     seconds = round(time.thread_time() - began, 3)
     way = stored and Arithmetic(stored["arithmetic"]["compiled"], stored["arithmetic"]["fused"])
-    chosen = arithmetic.choose(job.config, not job.unfused, device, way or None)
+    chosen = arithmetic.choose(job.config, not job.unfused, job.worth_compiling, device, way or None)
     if stored:
         _resume(job, run, stored)
         facts = {key: stored.get(key) for key in (*provenance.KEYS, "needs", "first_steps", "begun", "setup_seconds")}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from safetensors import SafetensorError
 
+from grokking.backend.counting import Work
 from grokking.config import NAMED_GROUPS, Config, Node, Role, built_in, keys_with, targets, trainer
 from grokking.errors import UserError
 from grokking.storage import source_code
@@ -88,6 +89,8 @@ class Job:
     copies: int = 0  # Of the weights, that its interventions hold.
     batch: int = 0  # Examples in a step.
     examples: int = 0  # In all its splits.
+    work: tuple[Work, Work] = Work(), Work()  # In a forward pass: whatever the batch, and for each example.
+    worth_compiling: bool = False
 
     @cached_property
     def setting(self) -> str:

@@ -5,11 +5,12 @@ import functools
 import re
 from pathlib import Path
 
+from grokking.backend.counting import Work
 from grokking.callbacks.hooks import check_classes, check_windows
 from grokking.callbacks.probe import build_probes, check_probes
 from grokking.config import Config, built_in, targets, trainer
 from grokking.errors import UserError
-from grokking.multirun.planning import trial
+from grokking.multirun.planning import cost, trial
 from grokking.multirun.planning.jobs import Job, Need, complete, out_folder, with_branch
 from grokking.storage import source_code
 from grokking.storage.events import Budget
@@ -39,7 +40,7 @@ class Planner:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self.tasks: dict[str, Task] = {}
-        self.models: dict[str, trial.Findings] = {}
+        self.models: dict[str, tuple[int, str | None, tuple[Work, Work]]] = {}
         self.checked: set[str] = set()
         self.notes: dict[str, None] = {}  # What the user should know, each once.
         self.other_names = functools.cache(_other_names)
@@ -110,8 +111,8 @@ class Planner:
         sizes = [task.vocab, task.classes, task.capacity, task.train_capacity, list(task.tokens.shape[1:])]
         job.group = digest([job.shape(), sizes, task.kind, list(task.splits), config.fuse, config.compile])
         if job.group not in self.models:
-            self.models[job.group] = trial.try_model(config, task)
-        job.size, job.unfused = self.models[job.group]
+            self.models[job.group] = (*trial.try_model(config, task), cost.forward_work(config, task))
+        job.size, job.unfused, job.work = self.models[job.group]
         job.unfused = job.unfused or _needs_plain_step(config)
         job.batch, job.examples = config.batch_size or task.train_capacity, task.capacity
         _check_step(job)

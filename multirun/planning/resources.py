@@ -1,5 +1,6 @@
-"""What jobs will cost in time, memory and disk, and how to cut them into chunks for the workers."""
+"""What jobs will need of memory and disk, and how to cut them into chunks for the workers."""
 
+import itertools
 import math
 import shutil
 from collections import defaultdict
@@ -10,12 +11,10 @@ from typing import NamedTuple
 import psutil
 
 from grokking.errors import UserError
+from grokking.multirun.planning import cost
 from grokking.multirun.planning.jobs import Job
-from grokking.storage import events
 
-# Rough rates, for planning and for a first estimate of the time.
-_CORE_FLOPS, _GPU_FLOPS, _STEP_OVERHEAD, _WORKER_BYTES = 150e9, 10e12, 3e-4, 800e6
-_CHUNK_SECONDS, _EXAMPLE_SECONDS = 5.0, 2e-6
+_WORKER_BYTES, _CHUNK_SECONDS, _LONG_SECONDS = 800e6, 5.0, 30.0
 
 
 class Limits(NamedTuple):
@@ -24,26 +23,6 @@ class Limits(NamedTuple):
     rows: int
     host_bytes: float
     gpu_bytes: float
-
-
-def step_seconds(job: Job, on_gpu: bool) -> float:
-    flops = 6 * job.size * job.batch
-    return flops / _GPU_FLOPS if on_gpu else flops / _CORE_FLOPS + _STEP_OVERHEAD
-
-
-def seconds(job: Job, steps: int, on_gpu: bool) -> float:
-    """For so many steps, with making the examples and evaluating all of them at each record."""
-    records = min(steps / job.config.eval_every, 1000) + 2
-    evaluation = 2 * job.size * job.examples / (_GPU_FLOPS if on_gpu else _CORE_FLOPS)
-    return steps * step_seconds(job, on_gpu) + records * evaluation + job.examples * _EXAMPLE_SECONDS
-
-
-def likely_steps(job: Job) -> int:
-    """Where the run will probably end: the delay before grokking goes roughly as 1 / (lr·wd)."""
-    config = job.config
-    groks = set(config.operations) <= {"add", "sub", "mul", "div", "x2_y2"} and config.wd > 0
-    t_stop = int((3.5 if config.batch_size else 20) / config.lr / config.wd) if groks else None
-    return events.last_step(job.budgets, t_stop)
 
 
 def _copies_of_weights(job: Job) -> int:
@@ -93,17 +72,23 @@ def chunks(jobs: Sequence[Job], workers: int, on_gpu: bool, limits: Limits) -> l
     for job in jobs:
         groups[job.group].append(job)
 
-    def cost(job: Job) -> float:
-        return seconds(job, likely_steps(job), on_gpu)
-
     cut = []
     for group in groups.values():
-        group.sort(key=cost, reverse=True)
+        group.sort(key=lambda job: cost.likely_seconds([job], on_gpu), reverse=True)
         room = (limits.host_bytes - _WORKER_BYTES) / max(map(host_bytes, group))
         most = min(limits.rows, math.ceil(len(group) / workers), room, limits.gpu_bytes / device_bytes(group[0]))
         while group:
-            enough = math.inf if on_gpu else _CHUNK_SECONDS / max(cost(group[0]), 1e-6)
+            enough = math.inf if on_gpu else _CHUNK_SECONDS / cost.likely_seconds(group[:1], on_gpu)
             height = max(1, int(min(most, enough)))
             cut.append(group[:height])
             del group[:height]
-    return sorted(cut, key=lambda chunk: sum(map(cost, chunk)), reverse=True)
+    return sorted(cut, key=lambda chunk: cost.likely_seconds(chunk, on_gpu), reverse=True)
+
+
+def would_straggle(queue: Sequence[Sequence[Job]], cores: int) -> bool:
+    """Whether the other cores would run out of work under the first chunk, if it waited for a core of its own."""
+    first = cost.likely_seconds(queue[0], False)
+    if first < _LONG_SECONDS:
+        return False
+    work = itertools.accumulate(cost.likely_seconds(chunk, False) for chunk in queue)
+    return all(1.25 * seconds < first * cores for seconds in work)
