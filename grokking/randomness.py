@@ -26,9 +26,16 @@ def generator(*parts: object) -> torch.Generator:
     return torch.Generator().manual_seed(key(*parts))
 
 
+def _torchs_generators() -> list[torch.Generator]:
+    """The CPU's, and the current GPU's once it is in use."""
+    gpu = [torch.cuda.default_generators[torch.cuda.current_device()]] if torch.cuda.is_initialized() else []
+    return [torch.default_generator, *gpu]
+
+
 def seed_all(seed: int) -> None:
-    """The global generators of torch on the CPU, of NumPy and of Python."""
-    torch.default_generator.manual_seed(seed)
+    """The global generators of torch, of NumPy and of Python."""
+    for each in _torchs_generators():
+        each.manual_seed(seed)
     np.random.seed(seed)
     random.seed(seed)
 
@@ -36,12 +43,13 @@ def seed_all(seed: int) -> None:
 @contextlib.contextmanager
 def seeded_with(seed: int) -> Iterator[None]:
     """Seed the global generators for code that uses them, and put them back afterwards."""
-    before = torch.get_rng_state(), np.random.get_state(), random.getstate()
+    before = [(each, each.get_state()) for each in _torchs_generators()], np.random.get_state(), random.getstate()
     seed_all(seed)
     try:
         yield
     finally:
-        torch.set_rng_state(before[0])
+        for each, state in before[0]:
+            each.set_state(state)
         np.random.set_state(before[1])
         random.setstate(before[2])
 

@@ -168,6 +168,7 @@ class SecondDevice(TorchDispatchMode):
             raise NotImplementedError(f"{op} has no MPS kernel")
         moves = kind == "aten::_to_copy" and kwargs.get("device", args[0].device) != args[0].device
         copies = kind == "aten::copy_" and args[0].device != args[1].device
+        copies |= kind == "aten::where" and not all(tensor.is_meta for tensor in args)  # It may fetch a scalar.
         masks = kind == "index" and any(index is not None and index.dtype == torch.bool for index in args[1])
         if mixed or moves or copies or masks or any(word in kind for word in _WAITING):
             self.waits[kind] += 1

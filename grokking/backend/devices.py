@@ -98,7 +98,9 @@ def _survey() -> _Survey:
 
 
 def _has_kernels(gpu: str) -> bool:
-    """Machine code serves the GPUs of its own generation, and PTX all later ones too."""
-    built = re.findall(r"(sm|compute)_(\d+)\d", " ".join(torch.cuda.get_arch_list()))
-    major = torch.cuda.get_device_capability(gpu)[0]
-    return not built or any(int(code) == major or (kind == "compute" and int(code) < major) for kind, code in built)
+    """Machine code serves the later GPUs of its own generation, and PTX all later ones."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    own = torch.cuda.get_device_capability(gpu)
+    return not built or any(
+        (int(major), int(minor)) <= own and (kind == "compute" or int(major) == own[0]) for kind, major, minor in built
+    )

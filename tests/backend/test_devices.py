@@ -5,6 +5,7 @@ import os
 import pytest
 import torch
 
+from grokking import randomness
 from grokking.backend.devices import cores, devices, notice
 from grokking.errors import UserError
 
@@ -56,7 +57,7 @@ def test_a_gpu_that_is_asked_for_is_refused_with_the_cause(driver):
 
 
 def test_only_gpus_that_torch_has_kernels_for_are_used(driver):
-    driver(8, 6, 12)
+    driver(8, 7, 12)
     assert devices("auto") == devices("cuda") == ["cuda:0", "cuda:2"]
     assert devices("cuda:2") == ["cuda:2"]
     assert "no kernels for the Tesla V100" in notice("auto")
@@ -68,3 +69,12 @@ def test_only_gpus_that_torch_has_kernels_for_are_used(driver):
 
 def test_mps_is_announced_as_untested():
     assert "untested" in notice("mps")
+
+
+def test_probes_and_hooks_that_draw_on_a_gpu_are_seeded_and_leave_no_trace(monkeypatch):
+    there = torch.Generator().manual_seed(1)
+    for name, mock in ("is_initialized", lambda: True), ("current_device", lambda: 0), ("default_generators", [there]):
+        monkeypatch.setattr(torch.cuda, name, mock)
+    with randomness.seeded_with(7):
+        assert there.initial_seed() == 7
+    assert there.initial_seed() == 1
