@@ -11,7 +11,6 @@ import yaml
 from hypothesis import settings
 
 import grokking
-from grokking.backend import program
 from grokking.config.built_in import CONF
 from grokking.multirun.execution import launcher
 from grokking.multirun.plugins.compose import survey
@@ -55,11 +54,7 @@ def built_in_configs_are_parsed_once():
 @pytest.fixture(autouse=True)
 def trace_after(monkeypatch):
     """Sets after how many seconds a step is traced. Most toy runs end before that would pay."""
-    version = program._Version
-
-    def set_to(seconds):
-        monkeypatch.setattr(program, "_Version", functools.partial(version, until_traced=seconds))
-
+    set_to = functools.partial(monkeypatch.setattr, "grokking.backend.program.TRACE_AFTER_SECONDS")
     set_to(4)
     return set_to
 

@@ -21,6 +21,7 @@ from torch import Tensor
 from grokking.backend.tracing import Recipe
 
 Library = Callable[[list[Tensor]], Sequence[Tensor]]
+_PATIENCE = 3600  # Seconds. Without a limit, filelock takes a wait for our own thread for a deadlock.
 
 
 class NotReadyError(Exception):
@@ -59,8 +60,10 @@ def _build(recipe: Recipe, folder: Path, wait: bool) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(folder.with_suffix(".lock"), blocking=wait, thread_local=False))
+            stack.enter_context(FileLock(folder.with_suffix(".lock"), _PATIENCE if wait else 0, thread_local=False))
         except Timeout:
+            if wait:
+                raise
             raise NotReadyError from None
         if folder.exists():
             return

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 import warnings
 from collections.abc import Callable, Collection
@@ -29,7 +30,7 @@ class _Version:
 
     outputs: list[str]
     call: tracing.Function | None = None
-    until_traced: float = TRACE_AFTER_SECONDS
+    spent: float = 0  # Seconds of running the function itself, or −inf once tracing has been tried.
 
 
 class Program:
@@ -52,11 +53,11 @@ class Program:
             version = self._versions[shapes] = self._compile(inputs)
         if version.call is not None:
             return dict(zip(version.outputs, version.call(*inputs.values()), strict=True))
-        if version.until_traced <= 0:
-            version.call, version.until_traced = self._trace(inputs), float("inf")
+        if version.spent >= TRACE_AFTER_SECONDS:
+            version.call, version.spent = self._trace(inputs), -math.inf
         began = time.thread_time()
         found = self.function(inputs)
-        version.until_traced -= time.thread_time() - began
+        version.spent += time.thread_time() - began
         return found
 
     def prepare(self, inputs: Tensors) -> None:

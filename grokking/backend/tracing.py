@@ -1,12 +1,14 @@
 """Record a function of tensors as a graph of ATen's operations, for one number of examples or for any."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor, fx
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._pytree import tree_flatten, tree_map
+from torch.fx.node import map_aggregate
 
 Function = Callable[..., Sequence[Tensor]]
 
@@ -21,7 +23,8 @@ class Trace(NamedTuple):
         return self.graph.forward(*inputs, *self.constants)
 
 
-class Size(NamedTuple):
+@dataclass(frozen=True)
+class Size:
     """In a graph's arguments: slope · n + offset, for n examples."""
 
     slope: int
@@ -60,22 +63,19 @@ class Recipe(NamedTuple):
             return values[leaf.index] if isinstance(leaf, _Value) else leaf
 
         for operation, arguments in self.calls:
-            args, kwargs = tree_map(resolve, arguments, is_leaf=_is_leaf)
+            args, kwargs = cast(Any, map_aggregate(arguments, resolve))
             values.append(operation(*args, **kwargs) if operation else args[0])
         return tuple(values[-1])
 
 
-class _Value(NamedTuple):
-    index: int  # type: ignore[assignment]
-
-
-def _is_leaf(value: object) -> bool:
-    return isinstance(value, Size | _Value)
+@dataclass(frozen=True)
+class _Value:
+    index: int
 
 
 def recipe(traced: Trace, inputs: Sequence[Tensor]) -> Recipe:
     nodes = list(traced.graph.graph.nodes)
-    values = {node: _Value(i) for i, node in enumerate(nodes)}
+    values: dict[fx.Node, Any] = {node: _Value(i) for i, node in enumerate(nodes)}
     calls = [
         (None if node.op == "output" else node.target, fx.map_arg((node.args, node.kwargs), values.__getitem__))
         for node in nodes
@@ -84,20 +84,21 @@ def recipe(traced: Trace, inputs: Sequence[Tensor]) -> Recipe:
     return Recipe([(tuple(tensor.shape), tensor.dtype) for tensor in (*inputs, *traced.constants)], calls)
 
 
-def for_any_count(here: Recipe, one_more: Recipe, count: int) -> Recipe:
-    """Two traces show how each size grows with the examples. The result is `here` at `count`, by construction.
+def for_any_count(here: Any, one_more: Any, count: int) -> Recipe:
+    """Two recipes show how each size grows with the examples. The result is `here` at `count`, by construction.
 
     Symbolic tracing would take longer, and a mere `len(x)` in a model would tie it to one count.
     """
-    (first, structure), (second, other) = (tree_flatten(tuple(each), _is_leaf) for each in (here, one_more))
-    if structure != other:
+    if repr(map_aggregate(here, lambda _: None)) != repr(map_aggregate(one_more, lambda _: None)):
         raise ValueError("the operations depend on the number of examples")
+    others: deque[Any] = deque()
+    map_aggregate(one_more, others.append)
 
-    def joined(a: Any, b: Any) -> Any:
-        if type(a) is int and type(b) is int and a != b:
+    def joined(a: Any) -> Any:
+        if type(b := others.popleft()) is int and type(a) is int and a != b:
             return Size(b - a, a - (b - a) * count)
         if repr(a) != repr(b):
             raise ValueError(f"{a} depends on the number of examples")
         return a
 
-    return Recipe(*structure.unflatten(list(map(joined, first, second))))
+    return map_aggregate(here, joined)
