@@ -4,6 +4,7 @@ The rates are those of one recent core. They are fixed, not measured here, so th
 each time, and gives the same numbers. The progress display corrects them by what it sees.
 """
 
+import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -38,11 +39,19 @@ UNCOMPILED = Rates(4e-4, 7e-6, 3 / (90e9 if has_slow_products() else 180e9), 1e-
 ON_GPU = Rates(0, 0, 3 / 10e12, 0, 0)
 _GPU_CALL, _GPU_COMPILING, _GPU_COMPILES_FROM_STEPS = 5e-4, 60.0, 2000  # Guesses: a stack shares them.
 _JOB, _RECORD, _EXAMPLE = 0.015, 1.5e-3, 2e-6  # Seconds to open a run, to write a record and to make an example.
+_MOST_COUNTED = 20_000_000  # Weights. A larger model takes long to build.
 _DOUBT = 3  # A run may well be so many times as long as is likely.
 
 
-def forward_work(config: Config, task: Task) -> tuple[Work, Work]:
-    """Of the model's forward pass: whatever the batch, and for each example."""
+def forward_work(config: Config, task: Task, size: int) -> tuple[Work, Work]:
+    """Of the model's forward pass: whatever the batch, and for each example. It is guessed if it cannot be counted."""
+    if size <= _MOST_COUNTED:
+        with contextlib.suppress(Exception):
+            return _counted(config, task)
+    return Work(operations=100), Work(flops=2 * size, numbers=size**0.5)
+
+
+def _counted(config: Config, task: Task) -> tuple[Work, Work]:
     model = modules.build_model(config, task)
     network = Network(model, task.p, not built_in.is_built_in(config.model["_target_"]))
     params = network.layout.flat(modules.trainable(model))

@@ -111,7 +111,8 @@ class Planner:
         sizes = [task.vocab, task.classes, task.capacity, task.train_capacity, list(task.tokens.shape[1:])]
         job.group = digest([job.shape(), sizes, task.kind, list(task.splits), config.fuse, config.compile])
         if job.group not in self.models:
-            self.models[job.group] = (*trial.try_model(config, task), cost.forward_work(config, task))
+            size, unfused = trial.try_model(config, task)
+            self.models[job.group] = size, unfused, cost.forward_work(config, task, size)
         job.size, job.unfused, job.work = self.models[job.group]
         job.unfused = job.unfused or _needs_plain_step(config)
         job.batch, job.examples = config.batch_size or task.train_capacity, task.capacity

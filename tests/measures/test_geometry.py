@@ -50,6 +50,17 @@ def test_float64_is_used_for_the_rows_that_need_it():
     torch.testing.assert_close(defect.exact(gradient, params, [pair], 1e-3)[0].defect, precise, rtol=1e-3, atol=0)
     assert heights == [1] * 4
 
+    narrow = []
+
+    def counting(at, hessian):
+        narrow.append(at.dtype == torch.float32)
+        return quadratic(at, hessian)
+
+    hopeless = tuple((part[1:],) for (part,) in pair)
+    for sample in defect.exact(counting, params[1:], [hopeless] * 5, 1e-3):
+        torch.testing.assert_close(sample.defect, precise[1:], rtol=1e-3, atol=0)
+    assert sum(narrow) == 5  # The noise, and the first pair.
+
 
 @pytest.mark.parametrize("setup", ["geometry", "fourier"])
 def test_the_probe_matches_the_definition_in_float64_as_gradients_vanish(train, setup):

@@ -5,10 +5,13 @@ import torch
 import torch.nn.functional as F
 
 from grokking import randomness
+from grokking.backend.libraries import cache_folder
+from grokking.backend.tracing import Trace
 from grokking.multirun.plugins import user_configs
-from grokking.piece import Step
+from grokking.piece import Optimizer, Step
 from grokking.training.fused import FusedStep
-from helpers import CHEAP_DEFECT, EXAMPLES, PARTS, folder, merged, started, weights
+from grokking.training.trainee import Trainee
+from helpers import CHEAP_DEFECT, EXAMPLES, PARTS, config, folder, merged, started, weights
 from stock_models import PLAIN
 
 
@@ -145,17 +148,64 @@ def test_epochs_use_each_example_once():
     assert seen[:84] != seen[84:]
 
 
-def test_the_compiled_step_equals_the_eager_one(train, capsys):
+def test_the_compiled_step_equals_the_eager_one_and_serves_any_training_set(train, capsys):
     shared = ["setup=fourier", "batch_size=null", "intervention=[fourier,grokfast]", "lr=1e-2"]
     compiled = train(*shared, "compile=true", "lam=0,2", "intervention.grokfast.gain=0,2", out="compiled")
     assert "uncompiled" not in capsys.readouterr().out
-    assert folder(compiled, "lam == 2 and `intervention.grokfast.gain` == 2").summary()["arithmetic"]["compiled"]
-    eager = train(*shared, "lam=2")
-    torch.testing.assert_close(
-        weights(compiled, "lam == 2 and `intervention.grokfast.gain` == 2"), weights(eager), atol=1e-4, rtol=0
-    )
+    both = "lam == 2 and `intervention.grokfast.gain` == 2"
+    assert folder(compiled, both).summary()["arithmetic"]["compiled"]
+    torch.testing.assert_close(weights(compiled, both), weights(train(*shared, "lam=2")), atol=1e-4, rtol=0)
     baseline = train(*shared, "intervention=[]", "compile=true", out="baseline")
     assert torch.equal(weights(compiled, "lam == 0 and `intervention.grokfast.gain` == 0"), weights(baseline))
+
+    built = sorted(cache_folder().iterdir())
+    train(*shared, "lam=2", "compile=true", "steps=7", out="resumed")
+    assert torch.equal(weights(train(*shared, "lam=2", out="resumed")), weights(compiled, both))
+    other = [*shared, "train_frac=DEFAULT", "train_size=101", "op=div"]
+    ours, eager = train(*other, "compile=true", out="other"), train(*other, out="other eager")
+    torch.testing.assert_close(weights(ours), weights(eager), atol=1e-4, rtol=0)
+    assert ours.metrics.test_loss.tolist() == pytest.approx(eager.metrics.test_loss.tolist(), rel=1e-4)
+    assert sorted(cache_folder().iterdir()) == built
+
+
+@pytest.mark.parametrize("overrides", [["model.dropout=0.2"], ["setup=fourier", "intervention=[fourier,grokfast]"]])
+def test_tracing_changes_no_bit(train, monkeypatch, trace_after, overrides):
+    eager, calls = train(*overrides, out="eager"), []
+    monkeypatch.setattr("grokking.multirun.execution.fit._kernels", {})
+    trace_after(0)
+    call = Trace.__call__
+    monkeypatch.setattr(Trace, "__call__", lambda *arguments: calls.append(1) or call(*arguments))
+    traced = train(*overrides)
+    assert len(calls) >= 2 * 19
+    assert torch.equal(weights(traced), weights(eager))
+    assert traced.metrics.test_loss.tolist() == eager.metrics.test_loss.tolist()
+
+
+class Lagging(Optimizer):
+    """Hands tensors on from one attribute to the next, and assigns a number of another shape and type."""
+
+    def prepare(self, run):
+        self.last, self.before, self.count = run.params.clone(), run.params.clone(), torch.zeros(3)
+
+    def update(self, gradient, step):
+        moved = step.params - self.before
+        self.last, self.before, self.count = step.params, self.last, step.t
+        return 0.5 * moved - step.lr * gradient
+
+
+def test_steps_together_equal_steps_one_by_one():
+    together, apart = runs = [Trainee(config(*merged())) for _ in range(2)]
+    for run in runs:
+        run.optimizer = Lagging()
+        run.start()
+    FusedStep(together).repeat(together.state, range(5))
+    step, past = FusedStep(apart), []
+    for _ in range(5):
+        past.append(apart.params.clone())
+        step(apart.state)
+    torch.testing.assert_close(together.state, apart.state, rtol=0, atol=0)
+    assert torch.equal(apart.state["optimizer/before"], past[-2])
+    assert apart.state["optimizer/count"].tolist() == [5.0] * 3
 
 
 def test_without_a_compiler_it_runs_eagerly(train, monkeypatch):
