@@ -95,7 +95,10 @@ class Kernel:
         return found
 
     def _padded(self, rows: Tensors) -> Tensors:
-        """Each height costs a compilation, so the last row is repeated until that has cost as much as one."""
+        """Each height costs a compilation, so the last row is repeated until that has cost as much as one.
+
+        A few rows, such as those whose defect needs float64, are quicker uncompiled than padded.
+        """
         weights, examples = next(iter(rows.values())), next(reversed(rows.values()))
         count, shapes = len(weights), tuple((name, value.shape[1:], value.dtype) for name, value in rows.items())
         heights = self._heights.setdefault(shapes, _Heights([]))
@@ -104,6 +107,8 @@ class Kernel:
         heights.wasted += (height - count) * weights[0].numel() * examples.shape[1:2].numel()
         if 2 * count <= height and heights.wasted >= WORTH_A_COMPILATION:
             height, heights.wasted = count, 0.0
+        if 4 * count <= height:
+            return vmap(self.function)(rows)
         if height > count:
             index = torch.arange(height, device=weights.device).clamp(max=count - 1)
             rows = {name: value[index] for name, value in rows.items()}

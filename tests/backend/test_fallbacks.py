@@ -153,9 +153,9 @@ def test_an_error_of_tf32s_size_passes_only_where_it_was_asked_for(train, gpu, s
 
 
 def test_runs_that_end_cost_no_compilation_until_they_have_cost_as_much(train, gpu, monkeypatch):
-    """Six runs end together at step 2 and one at step 4, and the last goes on alone."""
+    """Four runs end together at step 2 and three at step 4, and the last goes on alone."""
     short = [*SMALL, "compile=true", "probe=defect", *CHEAP_DEFECT, "probe_every=4", "seed=range(8)"]
-    monkeypatch.setattr("grokking.training.run.Run.end", property(lambda run: {0: 8, 1: 4}.get(run.seed, 2)))
+    monkeypatch.setattr("grokking.training.run.Run.end", property(lambda run: [8, 4, 4, 4, 2, 2, 2, 2][run.seed]))
     monkeypatch.setattr("grokking.measures.defect.NOISE_ALLOWED", torch.inf)
     monkeypatch.setattr("grokking.backend.agreement.MOST_ROWS", 1)
     padded = train(*short, "steps=8")
@@ -163,7 +163,7 @@ def test_runs_that_end_cost_no_compilation_until_they_have_cost_as_much(train, g
     gpu.compilations.clear()
     monkeypatch.setattr("grokking.backend.kernel.WORTH_A_COMPILATION", 1)
     shrunk = train(*short, "steps=8", out="shrunk")
-    assert sorted(shapes[0][0] for shapes in gpu.compilations) == [1, 1, 1, 1, 2, 2]  # Only measurements saw two.
+    assert sorted(shapes[0][0] for shapes in gpu.compilations) == [1, 1, 1, 1, 4, 4]  # Only measurements saw four.
     assert shrunk.metrics.test_loss.tolist() == pytest.approx(padded.metrics.test_loss.tolist(), rel=1e-5)
     assert shrunk.metrics.defect.tolist() == pytest.approx(padded.metrics.defect.tolist(), rel=1e-2, nan_ok=True)
 
