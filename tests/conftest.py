@@ -13,10 +13,8 @@ from hypothesis import settings
 import grokking
 from grokking.config.built_in import CONF
 from grokking.multirun.execution import launcher
-from grokking.multirun.plugins.compose import survey
-from grokking.multirun.plugins.session import Session
 from grokking.train import run
-from helpers import ROOT, merged
+from helpers import merged, request_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -59,18 +57,6 @@ def trace_after(monkeypatch):
     return set_to
 
 
-@functools.cache
-def remembered(folder):
-    """What Hydra has found with a folder of configs that no test changes."""
-    return {"composed": {}, "listed": {}}
-
-
-def compose(arguments, folder=None):
-    is_fixed = folder is None or folder.is_relative_to(ROOT)
-    with (session := Session(config_dir=folder, **remembered(folder) if is_fixed else {})).open():
-        return survey(session, arguments, multirun=True).request
-
-
 @pytest.fixture
 def no_figure(monkeypatch):
     monkeypatch.setattr("grokking.multirun.report.overview.draw", lambda *_: None)
@@ -86,7 +72,7 @@ def train(tmp_path, no_figure, request):
         if needs_hydra or request.path.parent.name == "plugins" or list(options[::2]) not in ([], ["--config-dir"]):
             assert run(["-m", *options, *arguments]) == status
         else:  # The same jobs, without the quarter of a second that Hydra takes to start.
-            composed = compose(arguments, *map(Path, options[1:]))
+            composed = request_of(arguments, *map(Path, options[1:]))
             assert launcher.launch(composed).status == status
         return grokking.load(tmp_path / out)
 

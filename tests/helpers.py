@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 from pathlib import Path
@@ -5,7 +6,8 @@ from pathlib import Path
 import torch
 
 from grokking.multirun.planning.jobs import complete
-from grokking.multirun.plugins.compose import compose
+from grokking.multirun.plugins.compose import survey
+from grokking.multirun.plugins.session import Session
 from grokking.training.trainee import Trainee
 
 ROOT = Path(__file__).parent.parent
@@ -21,8 +23,20 @@ def merged(*overrides):
     return [f"{key}={value}" for key, value in values.items() if value != "DEFAULT"]
 
 
+@functools.cache
+def _remembered(folder):
+    return {"composed": {}, "listed": {}}
+
+
+def request_of(arguments, folder=None, fixed=False):
+    """As `compose`, but Hydra is asked once about a folder whose configs are `fixed`, as the repository's are."""
+    fixed = fixed or folder is None or folder.is_relative_to(ROOT)
+    with (session := Session(config_dir=folder, **_remembered(folder) if fixed else {})).open():
+        return survey(session, arguments, multirun=True).request
+
+
 def config(*overrides):
-    (found,) = compose(list(overrides)).configs
+    (found,) = request_of(list(overrides)).configs
     return complete(found)
 
 

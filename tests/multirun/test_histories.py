@@ -10,10 +10,9 @@ import pytest
 
 import grokking
 from grokking.multirun.execution.launcher import launch
-from grokking.multirun.plugins.compose import compose
 from grokking.storage import events, source_code
 from grokking.training import chain, population
-from helpers import merged
+from helpers import merged, request_of
 
 BASE = ["op=max", "p=7", "train_frac=0.7", "lr=2e-2", "model=mlp", "eval_every=4", "batch_size=16", "logger=none"]
 KINDS = [
@@ -51,7 +50,8 @@ class History:
 
     def run(self, command, out="runs"):
         self.log.append(command[len(BASE) :])
-        request = compose(merged(*command, f"out={self.root / out}", "hydra.launcher.workers=0"), self.root / "mine")
+        arguments = merged(*command, f"out={self.root / out}", "hydra.launcher.workers=0")
+        request = request_of(arguments, self.root / "mine", fixed=True)
         source_code.refresh()
         sweep = launch(request)
         assert sweep.status == 0, self.log
@@ -101,7 +101,7 @@ def on_the_grid(results):
 def test_a_budget_that_ends_between_records_has_diverged_whatever_was_trained_before(tmp_path, no_figure):
     def status(out, steps):
         command = [*BASE, "lr=1e30", f"steps={steps}", f"out={tmp_path / out}", "hydra.launcher.workers=0"]
-        return launch(compose(merged(*command))).results.runs.status.item()
+        return launch(request_of(merged(*command))).results.runs.status.item()
 
     assert status("fresh", 3) == status("used", 8) == status("used", 3) == "diverged"
     assert status("used", 0) == "stalled"

@@ -14,8 +14,10 @@ import torch
 
 import grokking
 from grokking import report
+from grokking.multirun.execution.launcher import launch
 from grokking.storage import folder as folder_module
 from grokking.train import main
+from helpers import request_of
 
 HERE = Path(__file__).parent / "format1"
 COMMANDS = runpy.run_path(str(HERE / "commands.py"))
@@ -30,9 +32,11 @@ def old_runs(tmp_path, monkeypatch, no_figure):
         archive.extractall(tmp_path, filter="data")
 
 
-def train(command, *overrides, status=0):
+def train(command, *overrides, as_typed=True):
+    """Hydra's start can be spared where the command line is not the subject."""
     flags, words = (arguments := COMMANDS["arguments"](command))[:3], [*arguments[3:], *overrides]
-    assert main([*flags, *map("=".join, dict(word.split("=", 1) for word in words).items())]) == status
+    lines = list(map("=".join, dict(word.split("=", 1) for word in words).items()))
+    assert (main([*flags, *lines]) if as_typed else launch(request_of(lines, HERE / "mine")).status) == 0
 
 
 def files(pattern="geometry-*/**/*"):
@@ -42,7 +46,7 @@ def files(pattern="geometry-*/**/*"):
 
 def assert_as_if_fresh(command, *overrides):
     """The same records, up to the rounding of another machine."""
-    train(command, *overrides, "out=fresh")
+    train(command, *overrides, "out=fresh", as_typed=False)
     old, fresh = grokking.load("runs"), grokking.load("fresh")
     for run in fresh.runs.itertuples():
         (name,) = old.runs.query("setting == @run.setting and seed == @run.seed").run
@@ -163,12 +167,12 @@ def test_a_kill_before_any_write_loses_nothing(name, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Path, "replace", lambda self, to: (dying if "runs/geo" in str(to) else replace)(self, to))
             try:
-                train(SOUND[name], "steps=40")
+                train(SOUND[name], "steps=40", as_typed=False)
                 break
             except Killed:
                 pass
         assert len(grokking.load("runs").runs) == 20
-        train(SOUND[name], "steps=40")
+        train(SOUND[name], "steps=40", as_typed=False)
         assert not Path("runs/set-aside").exists()
         assert_as_if_fresh(SOUND[name], "steps=40")
     assert writes >= 5

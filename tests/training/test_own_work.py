@@ -23,6 +23,7 @@ from helpers import CHEAP_DEFECT, PARTS, config, folder, merged, weights
 
 NET = ["model._target_=own_work.Net", "precision=fp64", "lr=1e-2", "clip=null", "p=DEFAULT", "batch_size=16"]
 BLOBS, CURVE, SUMS = ([f"task._target_=own_work.{name}", *NET] for name in ("blobs", "curve", "running_sums"))
+SMALL = ["precision=fp64", "lr=1e-2", "clip=null", "p=DEFAULT", "model=mlp", "steps=10", "batch_size=8"]
 SPARSE = "+intervention.sparse._target_=own_work.Sparse"
 both_steps = pytest.mark.parametrize("fuse", ["fuse=true", "fuse=false"])
 
@@ -36,17 +37,21 @@ def adamw(model):
     return torch.optim.AdamW(model.parameters(), 1e-2, (0.9, 0.98), weight_decay=1)
 
 
-def stock(results, loss=F.cross_entropy, optimizer=adamw, scheduler=None, penalty=None, run=None):
+def stock(results, loss=F.cross_entropy, optimizer=adamw, scheduler=None, penalty=None, run=None, parent=None):
     """Train the run's initial model on its batches in an ordinary loop, and require the same weights."""
     run = run or results.runs.run[0]
     settings = grokking.config.Config(**results.folders[run].summary()["config"])
-    start, (x, y) = Trainee(*with_data(settings)), results.data(run)["train"]
-    model, size = start.network.model.train(), torch.tensor(len(y))
+    start, own = Trainee(*with_data(settings)), results.data(run)["train"]
+    inherited = [parent.data(parent.runs.run[0])["train"]] * parent.runs.steps[0] if parent else []
+    model = start.network.model.train()
     optimizer = optimizer(model)
     scheduler = scheduler and scheduler(optimizer)
     getattr(optimizer, "train", lambda: None)()
     for t in range(settings.steps):
-        batch = randomness.indices(start.state["stream"], torch.tensor(t + 1), settings.batch_size, size)
+        x, y = inherited[t] if t < len(inherited) else own
+        batch = randomness.indices(
+            start.state["stream"], torch.tensor(t + 1), settings.batch_size, torch.tensor(len(y))
+        )
         torch.manual_seed(randomness.key(settings.seed, "step", t))
         optimizer.zero_grad()
         (loss(model(x[batch]), y[batch]) + (penalty(model, x[batch], y[batch], t) if penalty else 0)).backward()
@@ -425,11 +430,20 @@ def test_a_branch_from_the_last_checkpoint_with_fewer_examples(train, capsys):
         assert results.metrics.test_loss.iloc[-1] == pytest.approx(F.cross_entropy(model(x), y).item(), rel=1e-5)
 
 
-def test_three_operands(train):
-    results = train("op=a+b*c", "p=5", "precision=fp64", "lr=1e-2", "clip=null", "model=mlp")
-    stock(results)
+@both_steps
+def test_ungrokking_is_a_stock_loop_whose_training_set_shrinks(train, fuse):
+    stock(parent := train(*SMALL, "p=7", "train_size=30", fuse, out="parent"))
+    last = folder(parent).path / "checkpoint.safetensors"
+    stock(train(*SMALL, "p=7", "train_size=12", fuse, f"branch={last}", "steps=20"), parent=parent)
+
+
+@pytest.mark.parametrize(
+    ("op", "answer"), [("a+b*c", lambda a, b, c: a + b * c), ("a*b-c*d", lambda a, b, c, d: a * b - c * d)]
+)
+def test_more_operands(train, op, answer):
+    stock(results := train(*SMALL, f"op={op}", "p=5"))
     for _, x, y in splits(results):
-        assert torch.equal(y, (x[:, 0] + x[:, 1] * x[:, 2]) % 5)
+        assert torch.equal(y, answer(*x.T) % 5)
 
 
 def flat_cross_entropy(outputs, targets):
@@ -470,9 +484,6 @@ def test_dropout_acts_in_training_and_not_in_records(train, model, fuse):
     trained, (_, x, y) = stock(results), next(splits(results))
     assert results.metrics.train_loss.iloc[-1] == pytest.approx(float(F.cross_entropy(trained(x), y)))
     assert not torch.allclose(trained(x), trained.train()(x), atol=1e-3)
-
-
-SMALL = ["precision=fp64", "lr=1e-2", "clip=null", "p=DEFAULT", "model=mlp", "steps=10", "batch_size=8"]
 
 
 def product(first, second):
