@@ -19,16 +19,16 @@ from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.graph import GraphLowering
 from torch._inductor.virtualized import V
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 
-from grokking.backend.libraries import has_slow_products
+from grokking.backend.libraries import TiedError, has_slow_products
 from grokking.backend.tracing import Recipe, Size
 
 aten = torch.ops.aten
 _TYPICAL_COUNT = 1021  # Steers Inductor's heuristics, so that the code is the same whichever run has it built.
 _LEAST_FOR_ONEDNN = 2**21  # Multiplications. Under that, its overhead outweighs its speed.
-_LONG_SUM = 4096  # Inductor asks whether a sum is longer than this only to choose the order of its terms.
 _OPTIONS = {
     "cpp.threads": 1,
     "cpp.vec_isa_ok": True,  # Its trial compilations take longer than the real one, which fails just as clearly.
@@ -70,13 +70,14 @@ def _generate(recipe: Recipe) -> str:
         graph = make_fx(torch.func.functionalize(function), select_decomp_table())(*inputs)
     graph.graph.eliminate_dead_code()
     graph.recompile()
-    with V.set_fake_mode(mode), DebugContext():
+    # Where Inductor may do without knowing a size, as for the order of a sum, it is not told.
+    with V.set_fake_mode(mode), DebugContext(), shape_config.patch(backed_size_oblivious=True):
         lowered = _Lowering(graph, inputs, shape_env=sizes, is_inference=True)
         with V.set_graph_handler(lowered), V.set_extern_kernel_nodes([]):
             lowered.run(*inputs)
             code = lowered.codegen()[0].value
-    if guards := [guard.expr for guard in sizes.guards if _LONG_SUM not in guard.expr.args]:
-        raise ValueError(f"the code would need {guards}, and so not serve every number of examples")
+    if sizes.guards:
+        raise TiedError(f"the code would need {[guard.expr for guard in sizes.guards]}")
     made = lowered.constants.items()
     return "\n".join([code, *(f"{name} = torch.tensor({x.tolist()}, dtype={x.dtype})" for name, x in made)])
 

@@ -28,6 +28,10 @@ class NotReadyError(Exception):
     """The library is being built, by this process or another."""
 
 
+class TiedError(Exception):
+    """No one library serves the recipe at every number of examples."""
+
+
 def library(recipe: Recipe, wait: bool) -> Library:
     """Built if it is missing. Unless told to wait, this returns or raises as soon as Python has done its part."""
     folder = cache_folder() / hashlib.sha256(repr((recipe, _toolchain())).encode()).hexdigest()[:32]
@@ -67,11 +71,17 @@ def _build(recipe: Recipe, folder: Path, wait: bool) -> None:
             raise NotReadyError from None
         if folder.exists():
             return
+        if (tied := folder.with_suffix(".tied")).exists():
+            raise TiedError
         from grokking.backend import inductor
 
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder.parent))) / "library"
         scratch.mkdir()
-        build, held = inductor.write(recipe, scratch), stack.pop_all()
+        try:
+            build, held = inductor.write(recipe, scratch), stack.pop_all()
+        except TiedError:
+            tied.touch()  # Finding that out takes seconds.
+            raise
 
     def finish() -> None:
         with held:
