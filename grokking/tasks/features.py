@@ -142,7 +142,7 @@ def _targets(
     for (line, _), name in zip(cells, names, strict=True):
         if not name or (kind is None and (MISSING.fullmatch(name) or PLACEHOLDER.fullmatch(name))):
             problem = "looks like a missing value"
-        elif kind is None and len(name) > 1 and (other := spellings.setdefault(name.casefold(), name)) != name:
+        elif kind is None and len(name) > 1 and (other := spellings.setdefault(_plainly(name), name)) != name:
             problem = f"is {other!r} on other lines"
         elif kind is None and dense and counts[name] == 1:
             problem = "no other line has"
@@ -153,3 +153,8 @@ def _targets(
             "Under task.targets=classes, every text is a class."
         )
     return np.array(names), "classes"
+
+
+def _plainly(name: str) -> str:
+    """Without what a hand or a keyboard adds to a word: capitals, wide letters, spaces and a closing stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".,;。") or name

@@ -122,6 +122,8 @@ def test_a_split_column(tmp_path):
         (CLEAN + "1,2\n", "line 32 has 2 cells"),
         (CLEAN + "1,2,NA\n", "line 32 .* missing value"),
         (CLEAN + "1,2,Cat\n", "line 32 .* 'cat' on other lines"),
+        (CLEAN + "1,2,cat.\n" * 2, "line 32 .* 'cat' on other lines"),
+        (CLEAN + "1,2,\uff43at\n" * 2, "line 32 .* 'cat' on other lines"),
         (CLEAN + "1,2,Total\n", "line 32 .* no other line has"),
         (FRAME.assign(label=[*"01" * 14, "1", "x"]).to_csv(), "line 31 has the target 'x'"),
         (FRAME.assign(label=range(30)).to_csv(), "task.targets=classes or task.targets=real"),
