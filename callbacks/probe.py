@@ -1,6 +1,7 @@
 """The base of all probes."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -11,11 +12,12 @@ from grokking.backend.kernel import Tensors
 from grokking.backend.precision import float64
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.part import Part
-from grokking.config import Config, Node, targets
+from grokking.config import Config, Node, built_in, targets
 from grokking.errors import UserError
 from grokking.rows import Rows
 from grokking.storage.folder import Folder
 from grokking.training.population import Population
+from grokking.training.probed import Probed
 from grokking.training.run import Run
 
 DEFAULT_PROBES = ("trajectory", "defect", "fourier")
@@ -35,6 +37,7 @@ class Probe(Observer, Part):
     group, name = "probe", ""
     every: int | None = None  # Measure at the first record on or after each multiple. None is every record.
     brief: ClassVar[Node] = {}  # Options with which a few steps show all that it does, for the witness.
+    held_out_labels: ClassVar[bool | None] = None  # Whether it reads any, which the scoreboard states.
 
     def take(self, options: Node) -> None:
         self.every = options["every"]
@@ -67,9 +70,15 @@ class Probe(Observer, Part):
                 with self._measuring(rows):
                     self.watch(rows)
         due = [run for run in population.opened if not run.diverged and self._due(run, population)]
+        clock = time.thread_time if population.device.type == "cpu" else time.monotonic
+        reads = bool(self.held_out_labels) if built_in.is_built_in(type(self).__module__) else self.held_out_labels
         for rows in population.to_measure(due):
+            began = clock()
             with self._measuring(rows):
-                population.write(rows.runs, self.measure(rows))
+                population.write(rows.runs, columns := self.measure(rows))
+            seconds = (clock() - began) / len(rows.runs)
+            for run in rows.runs if columns else ():
+                run.probed.setdefault(self.name, Probed(reads)).add(columns, seconds)
 
     @contextlib.contextmanager
     def _measuring(self, rows: Rows) -> Iterator[None]:

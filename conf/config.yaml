@@ -53,6 +53,7 @@ onset_floor: 20
 thresholds: {t_mem: 0.95, t90: 0.90, t95: 0.95}
 early_stop: true
 tail: 1000
+give_up: null
 
 probe: {}
 intervention: {}

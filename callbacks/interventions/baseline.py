@@ -20,7 +20,14 @@ def baseline_config(config: Config, seed: int | None = None, until: int | None =
     probes = config.probe | {"trajectory": trajectory}
     schedules = {name: node for name, node in config.schedule.items() if node.get("of", "lr").split(".")[0] in _KEPT}
     return config.replace(
-        schedule=schedules, intervention={}, lam=None, analysis={}, early_stop=True, branch=None, probe=probes
+        schedule=schedules,
+        intervention={},
+        lam=None,
+        analysis={},
+        early_stop=True,
+        give_up=None,
+        branch=None,
+        probe=probes,
     )
 
 

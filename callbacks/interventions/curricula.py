@@ -80,7 +80,7 @@ class SmallP(Intervention):
         if self.p >= config.p:
             raise UserError(f"{self.name}.p={self.p} must be smaller than p={config.p}.")
         plain: Node = {group: {} for group in NAMED_GROUPS}
-        budget = {"steps": self.steps, "early_stop": False, "lam": None, "branch": None}
+        budget = {"steps": self.steps, "early_stop": False, "give_up": None, "lam": None, "branch": None}
         return config.replace(**plain, **budget, p=self.p, within=Within(p=config.p, steps=self.steps))
 
     def initial(self, params: Vector, run: Run) -> Vector:

@@ -50,6 +50,8 @@ class FourierEnergy(Probe):
 class SiteEnergy(FourierEnergy):
     """The same energy at the three sites of the residual stream."""
 
+    held_out_labels = True
+
     def check(self, run: Run) -> None:
         run.network.require_sites()
         run.task.pairs(f"probe={self.name}")

@@ -23,6 +23,8 @@ class Progress(RowProbe):
     Run afterwards on a stored run, it takes them from the last weights, as the paper does.
     """
 
+    held_out_labels = True
+
     def __init__(self, basis: Literal["natural", "dlog"] | None, frequencies: list[Count] | None) -> None:
         self.basis, self.frequencies = basis, frequencies
 

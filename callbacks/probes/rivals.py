@@ -98,7 +98,7 @@ class RepresentationEntropy(_OfRepresentations):
 class ClassSeparation(_OfRepresentations):
     """Between-class over within-class distance of the representations of test examples."""
 
-    split = "test"
+    split, held_out_labels = "test", True
 
     def check(self, run: Run) -> None:
         if run.task.kind == "real":

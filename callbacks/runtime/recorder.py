@@ -24,13 +24,17 @@ class Entry:
     seconds: float = 0.0
     columns: list[str] | None = None
 
+    def __post_init__(self) -> None:
+        self._probed_before = (self.folder.summary() or {}).get("probes", {}) if self.run.history else {}
+
     def write_summary(self, status: str) -> None:
         run = self.run
         progress = {"status": status, "steps": run.step, **run.events, "seconds": round(self.seconds, 3)}
         progress |= {"stopped": True} if run.stopped else {}
         config = run.config.replace(steps=run.step) if run.config.setup == ATTACHED else run.config
         context = {"versions": source_code.versions(), "config": config.model_dump()}
-        self.folder.write_summary(progress | context | self.facts)
+        probes = self._probed_before | {name: probed.summary() for name, probed in run.probed.items()}
+        self.folder.write_summary(progress | context | {"probes": probes} | self.facts)
 
 
 class Recorder(Observer):
@@ -76,4 +80,5 @@ class Recorder(Observer):
         for probe in self.probes:
             probe.finish(run, folder)
         checkpoint.save(run, folder)
-        entry.write_summary(events.status(run.events, run.diverged, run.history))
+        given_up = events.is_given_up(run.step, run.budgets, run.events)
+        entry.write_summary(events.status(run.events, run.diverged, run.history, given_up))

@@ -131,6 +131,7 @@ class Config(Keys):
     steps: Annotated[StepNumber, Role.BUDGET]
     early_stop: Annotated[bool, Role.BUDGET]
     tail: Annotated[StepNumber, Role.BUDGET]
+    give_up: Annotated[Annotated[StepNumber, Field(ge=1)] | None, Role.BUDGET] = None
     eval_every: Annotated[Count, _SHAPE]
     probe_every: Count  # It counts through the probes, which copy it.
     grok_acc: Annotated[Accuracy, _ROW]

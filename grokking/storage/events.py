@@ -2,8 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from grokking.config import Config
 from grokking.config.schema import Thresholds
@@ -11,7 +11,7 @@ from grokking.config.schema import Thresholds
 Record = dict[str, float]
 Events = dict[str, int | None]
 Curve = Sequence[tuple[int, float]]
-EVENTS = ("t_mem", "t90", "t95", "t_stop", "t_onset", "t_held", "t_collapse")
+EVENTS = ("t_mem", "t90", "t95", "t_stop", "t_onset", "t_held", "t_collapse", "t_alarm")
 HOLD_STEPS = 500
 
 
@@ -26,6 +26,11 @@ def is_record(step: int, every: int) -> bool:
 def curve(history: Iterable[Record], column: str) -> Curve:
     """(step, value) of the records that have the column."""
     return [(int(row["step"]), row[column]) for row in history if not math.isnan(row.get(column, math.nan))]
+
+
+def accuracy(history: Sequence[Record], split: str) -> Curve:
+    """With several operations in one model, the worst."""
+    return curve(history, f"{split}_acc_worst") or curve(history, f"{split}_acc")
 
 
 def crossing(values: Curve, level: float, in_a_row: int = 1) -> int | None:
@@ -81,22 +86,25 @@ def find_events(
     every: int | None = None,
     at: Thresholds | None = None,
 ) -> Events:
-    """Only records on the grid of `every` count, so an event never depends on the budget.
-
-    With several operations in one model, the accuracy that counts is the worst.
-    """
+    """Only records on the grid of `every` count, so an event never depends on the budget."""
     at = at or Thresholds()
     if every and history and not is_record(int(history[-1]["step"]), every):
         history = history[:-1]
-    train, test = (curve(history, f"{name}_worst") or curve(history, name) for name in ("train_acc", "test_acc"))
+    train, test = (accuracy(history, split) for split in ("train", "test"))
+    t95, t_stop = crossing(test, at.t95), crossing(test, grok_acc, in_a_row=3)
+    alarm = next((step for step, _ in curve(history, "t95_forecast") if t95 is None or step <= t95), None)
+    unseen = next((int(row["step"]) for row in history if math.isnan(row.get("margin", math.nan))), None)
     return {
         "t_mem": crossing(train, at.t_mem),
         "t90": crossing(test, at.t90),
-        "t95": crossing(test, at.t95),
-        "t_stop": crossing(test, grok_acc, in_a_row=3),
+        "t95": t95,
+        "t_stop": t_stop,
         "t_onset": onset(curve(history, "defect"), onset_floor),
         "t_held": held_crossing(test, at.t95),
         "t_collapse": collapse(test, at.t95, at.t90),
+        "t_alarm": alarm,
+        # From here on it is not given up. A record without a margin cannot show that there is no sign.
+        "t_sign": min((step for step in (alarm, t_stop, unseen) if step is not None), default=None),
     }
 
 
@@ -104,25 +112,40 @@ def of(history: Sequence[Record], config: Config) -> Events:
     return find_events(history, config.grok_acc, config.onset_floor, config.eval_every, config.thresholds)
 
 
-def status(found: Events, diverged: bool, history: Iterable[Record] | None = None) -> str:
+def status(found: Events, diverged: bool, history: Iterable[Record] | None = None, given_up: bool = False) -> str:
     """Of a run that has ended. One whose records have no test accuracy could not grok, and so has not stalled."""
     if diverged or found["t_stop"] is not None:
         return "diverged" if diverged else "grokked"
-    return "stalled" if history is None or curve(history, "test_acc") else "finished"
+    return "gave_up" if given_up else "stalled" if history is None or curve(history, "test_acc") else "finished"
 
 
 class Budget(NamedTuple):
     steps: int
     early_stop: bool
     tail: int
+    give_up: int | None = None
 
     @classmethod
     def of(cls, config: Config) -> "Budget":
-        return cls(config.steps, config.early_stop, config.tail)
+        return cls(config.steps, config.early_stop, config.tail, config.give_up)
+
+    def __lt__(self, other: Any) -> bool:
+        return (*self[:3], self.give_up or math.inf) < (*other[:3], other.give_up or math.inf)
+
+    def __gt__(self, other: Any) -> bool:
+        return bool(other < self)
+
+    def last_step(self, t_stop: int | None, t_sign: int | None) -> int:
+        if self.give_up and (t_sign is None or t_sign > self.give_up):
+            return min(self.steps, self.give_up)
+        return min(self.steps, t_stop + self.tail) if self.early_stop and t_stop is not None else self.steps
 
 
-def last_step(budgets: Iterable[Budget], t_stop: int | None) -> int:
-    """The stopping rule: where a run ends that is to serve all these budgets."""
-    return max(
-        min(steps, t_stop + tail) if early_stop and t_stop is not None else steps for steps, early_stop, tail in budgets
-    )
+def last_step(budgets: Iterable[Budget], found: Mapping[str, Any]) -> int:
+    """The stopping rule: where a run with these events ends, if it is to serve all these budgets."""
+    return max(budget.last_step(found["t_stop"], found.get("t_sign", 0)) for budget in budgets)
+
+
+def is_given_up(step: int, budgets: Sequence[Budget], found: Mapping[str, Any]) -> bool:
+    """Whether a run ends at this step only because it has shown no sign."""
+    return last_step(budgets, found) == step < last_step(budgets, {"t_stop": found["t_stop"]})

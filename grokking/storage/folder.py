@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 SET_ASIDE = "set-aside"  # Under `out`: runs that were stale or damaged.
-SOUND = ("grokked", "stalled", "finished")
+SOUND = ("grokked", "stalled", "finished", "gave_up")
 FINISHED = (*SOUND, "diverged")
 Summary = dict[str, Any]
 _NUMERIC = set("0123456789.,e+-inf\n")
@@ -103,6 +103,7 @@ class Folder:
             summary = json.loads(path.read_bytes())
             if summary["format"] > FORMAT:
                 raise UserError(f"{path} has format {summary['format']}, which needs a newer grokking.")
+            summary.setdefault("t_alarm", None)  # Runs from before the margin was recorded have none.
             for key in ("status", "steps", *EVENTS):
                 summary[key]
             if summary["format"] == 1:

@@ -40,7 +40,10 @@ class Reading:
 
     def _cut_to(self, budgets: Sequence[Budget]) -> None:
         config = self.config = self.config.replace(**max(budgets)._asdict())
-        if self.summary["steps"] <= (end := events.last_step(budgets, self.summary["t_stop"])):
+        if self.summary["steps"] <= (end := events.last_step(budgets, self.summary)):
+            if self.summary["steps"] == end and self.summary["status"] in ("stalled", "gave_up"):
+                given_up = events.is_given_up(end, budgets, self.summary)
+                self.summary = self.summary | {"status": events.status(self.summary, False, given_up=given_up)}
             return
         header, *lines = self.metrics.splitlines(keepends=True)
         within = [line for line in lines if int(line.partition(",")[0]) <= end]
@@ -48,7 +51,8 @@ class Reading:
         found = events.of(records := from_csv(self.metrics), config)
         # It diverged at some step after its last sound record, so nothing vouches for a budget that ends there.
         in_doubt = len(lines) - len(within) == 1 and not any(record["step"] == end for record in records)
-        status = events.status(found, in_doubt and self.summary["status"] == "diverged", records)
+        diverged = in_doubt and self.summary["status"] == "diverged"
+        status = events.status(found, diverged, records, events.is_given_up(end, budgets, found))
         seconds = (self.summary.get("seconds") or 0) * end / self.summary["steps"]
         self.summary = self.summary | found | {"steps": end, "seconds": seconds, "status": status}
 

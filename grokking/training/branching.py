@@ -91,11 +91,15 @@ def check(run: Run, parent: Parent) -> None:
         over |= {f"schedule.{name}.steps": node["steps"]} if (name, node) not in theirs.get("schedule", []) else {}
     for key in (key for key, steps in over.items() if steps <= parent.step < config.steps):
         raise UserError(f"{key}={over[key]} is over by step {parent.step}, where the branch begins. It counts from 0.")
-    t_stop = events.of(_inherited_records(run, parent), config)["t_stop"]
-    if config.steps > parent.step >= events.last_step([events.Budget.of(config)], t_stop):
+    found = events.of(_inherited_records(run, parent), config)
+    if config.steps > parent.step >= events.last_step([events.Budget.of(config)], found):
+        if found["t_stop"] is None:
+            raise UserError(
+                f"give_up={config.give_up} has passed without a sign by step {parent.step}, where the branch begins."
+            )
         raise UserError(
-            f"The parent grokked at step {t_stop}, so the branch would stop at once. Set early_stop=false, or a "
-            "longer tail."
+            f"The parent grokked at step {found['t_stop']}, so the branch would stop at once. Set early_stop=false, "
+            "or a longer tail."
         )
 
 

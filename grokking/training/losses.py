@@ -139,6 +139,8 @@ def settle(config: Config, task: Task) -> Config:
         config = config.replace(loss="mse")
     if task.kind == "real" and config.loss == "hinge":
         raise UserError("loss=hinge needs classes, and this task's targets are real numbers.")
+    if task.kind == "real" and config.give_up:
+        raise UserError("give_up goes by the margin, which needs classes, and this task's targets are real numbers.")
     if task.kind != "real" and config.tolerance is not None:
         raise UserError("tolerance has no effect: this task's targets are classes, not real numbers.")
     if config.label_smoothing and config.loss not in ("plain", "stable"):

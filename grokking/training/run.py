@@ -23,6 +23,7 @@ from grokking.tasks.task import Task
 from grokking.training.losses import Loss
 from grokking.training.modules import build_model, trainable
 from grokking.training.network import Network
+from grokking.training.probed import Probed
 
 DATA = ("tokens", "labels", "train_size")
 # The parts of a run's state that are made anew from its config, and are never stored.
@@ -63,6 +64,7 @@ class Run:
         self.budgets = [events.Budget.of(config)]
         self.dependencies: dict[str, Folder] = {}
         self.memory: defaultdict[str, Tensors] = defaultdict(dict)
+        self.probed: dict[str, Probed] = {}
         self.resumed: dict[str, Any] = {}
         self.collect: Callable[[], dict[str, Any]] | None = None
         self.step, self.buffers_change = 0, False
@@ -84,7 +86,7 @@ class Run:
 
     @property
     def end(self) -> int:
-        return events.last_step(self.budgets, self.events["t_stop"])
+        return events.last_step(self.budgets, self.events)
 
     @property
     def finished(self) -> bool:

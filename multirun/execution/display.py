@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from grokking.multirun.execution.scheduler import Scheduler
 from grokking.multirun.planning import cost
 from grokking.multirun.planning.jobs import Job
-from grokking.storage import events
+from grokking.storage import early_warning, events
 
 _LINE_SECONDS = 30  # Between plain lines, where the output is not a terminal.
 _START_SECONDS = 2
@@ -39,24 +39,22 @@ class _Gauge:
 
     def __init__(self, jobs: list[Job], scheduler: Scheduler) -> None:
         self.jobs, self.scheduler = jobs, scheduler
-        self.seen: dict[Job, tuple[int, int, int, float]] = {}  # File size, step, latest end, accuracy.
+        self.seen: dict[Job, tuple[int, int, int, str]] = {}  # File size, step, latest end, how it stands.
         self.first = {job: self._look(job)[0] for job in jobs}
         self.latest, self.worked, self.spent = (time.monotonic(), 0.0), 0.0, 0.0
 
-    def _look(self, job: Job) -> tuple[int, int, float]:
+    def _look(self, job: Job) -> tuple[int, int, str]:
         config, path = job.config, job.folder.path / "metrics.csv"
         size = path.stat().st_size if path.exists() else 0
         if job not in self.seen or self.seen[job][0] != size:
             try:
-                records = job.folder.records()
-                t_stop = events.of(records, config)["t_stop"]
+                found = events.of(records := job.folder.records(), config)
             except (ValueError, TypeError, KeyError, OSError):
-                records, t_stop = [], None
-            step, accuracy = (
-                int(records[-1]["step"]) if records else 0,
-                (events.curve(records, "test_acc") or [(0, 0.0)])[-1][1],
-            )
-            self.seen[job] = size, step, events.last_step(job.budgets, t_stop), accuracy
+                found = events.of(records := [], config)
+            step = int(records[-1]["step"]) if records else 0
+            state = [f"step {step:,}", *(f"test accuracy {a:.0%}" for _, a in events.curve(records[-1:], "test_acc"))]
+            state += filter(None, (early_warning.outlook(record, found) for record in records[-1:]))
+            self.seen[job] = size, step, events.last_step(job.budgets, found), ", ".join(state)
         return self.seen[job][1:]
 
     def read(self) -> tuple[float, str]:
@@ -70,7 +68,7 @@ class _Gauge:
             [ends[job] / n for job, n in guessed.items() if ends[job] < job.config.steps] or [1]
         )
         for job in self.jobs:
-            step, end, accuracy = self._look(job)
+            step, end, state = self._look(job)
             guess = end
             if job in guessed and end == job.config.steps:
                 guess = min(end, int(max(correction * guessed[job], 1.25 * step + job.config.tail)))
@@ -79,7 +77,7 @@ class _Gauge:
             if job not in over:
                 left.append(max(likely - now, 0))
                 most.append(max(last - now, 0))
-                training += [f"step {step:,}, test accuracy {accuracy:.0%}"] * (step > self.first[job])
+                training += [state] * (step > self.first[job])
         parts = [f"{len(over.intersection(self.jobs))}/{len(self.jobs)} runs", *training[:1]]
         if rate := self._rate(done, busy := min(len(pool.devices), max(len(left), 1))):
             likely, last = (max(sum(each) / busy, *each, 0) / rate for each in (left, most))

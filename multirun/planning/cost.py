@@ -105,7 +105,7 @@ def likely_steps(job: Job) -> int:
     config = job.config
     groks = set(config.operations) <= {"add", "sub", "mul", "div", "x2_y2"} and config.wd > 0
     t_stop = int((3.5 if config.batch_size else 20) / config.lr / config.wd) if groks else None
-    return events.last_step(job.budgets, t_stop)
+    return events.last_step(job.budgets, {"t_stop": t_stop})
 
 
 def _families(jobs: Sequence[Job]) -> list[list[Job]]:

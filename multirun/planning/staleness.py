@@ -83,9 +83,7 @@ class Examiner:
         if summary is None or summary["status"] not in FINISHED or self.notice(job):
             return False
         diverged = summary["status"] == "diverged" and events.is_record(summary["steps"], job.config.eval_every)
-        ended = (
-            diverged or summary.get("stopped") or summary["steps"] >= events.last_step(job.budgets, summary["t_stop"])
-        )
+        ended = diverged or summary.get("stopped") or summary["steps"] >= events.last_step(job.budgets, summary)
         return bool(ended) and not damage(job, summary)
 
     def note_current(self, jobs: list[Job]) -> None:

@@ -13,9 +13,11 @@ from grokking.errors import UserError
 from grokking.multirun.report import overview
 from grokking.multirun.report.figure import Figure, render
 from grokking.multirun.report.leaderboard import leaderboards
+from grokking.multirun.report.scoreboard import scoreboards
 from grokking.multirun.report.studies import fourier_claims, fourier_figures, geometry_claims, geometry_figures
 from grokking.multirun.report.studies.study import Study
 from grokking.multirun.report.sweep_figures import sweep_figures
+from grokking.multirun.scoreboard.corpus import Corpus
 from grokking.storage.folder import as_text, write_atomically
 from grokking.storage.results import Results
 
@@ -53,6 +55,7 @@ class Report:
         self.overview, self.notes = overview.lines(self.results), study.notes()
         self.caption = overview.caption(self.overview)
         self.sections = [Section("Leaderboards", "", list(leaderboards(study)))]
+        self.sections.append(Section("Early warnings", "", list(scoreboards(Corpus.of(self.results)))))
         for title, (credit, claims, figures) in STUDIES.items():
             self.sections.append(Section(title, credit, [build(study) for build in figures], claims.table(study)))
         self.sections.insert(0, Section("Your sweep", "", list(sweep_figures(study))))

@@ -23,6 +23,7 @@ _MOST_SEEDS = 20
 _TERMS = {
     ">": ">N: not within N steps.",
     "cut short": "Cut short: its budget ended before another seed's outcome was known, which the medians allow for.",
+    "given up": "Given up: cut short at give_up, for it showed no sign. It goes on under a later one, or none.",
     "fell back": "Fell back: test accuracy went from 95% to under 90%, or ended under grok_acc.",
     "untreated": "Untreated: it ended before an intervention first acted, so it is not counted.",
     "(stale)": "Stale: trained by other code or data than the setting's current runs.",
@@ -45,7 +46,10 @@ def lines(results: Results) -> pd.DataFrame:
             found.append([label, remarks(odd).removeprefix(", "), span(budget[everyone]), *"–" * 5])
             continue
         short = (status[i] == "stalled") & (stop.when[i] < stop.when[i].max())
-        notes = remarks({"fell back": fell_back[i].sum(), "cut short": short.sum()} | odd)
+        notes = remarks(
+            {"fell back": fell_back[i].sum(), "cut short": short.sum(), "given up": (status[i] == "gave_up").sum()}
+            | odd
+        )
         count, failed = f"{(~stop.never[i]).sum()}/{len(i)}{notes}", status[i] == "failed"
         i = i if failed.all() else i[~failed]  # Where a job failed says nothing of the budget or the events.
         found.append(

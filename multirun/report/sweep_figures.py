@@ -95,11 +95,14 @@ def _phase_diagrams(family: pd.DataFrame) -> Iterator[Figure]:
             if min(sizes) > 1 and max(sizes) <= 16 and len(plots) < _MOST_PANELS:
                 where = f" ({rest})" * (data.rest.nunique() > 1)
                 stops = outcome(part, "t_stop", "t_stop")
+                stops["t_stop"] = stops.t_stop.mask((part.status == "gave_up").groupby(part.setting).transform("all"))
                 plots.append(Heat(stops, x, y, title=f"share grokked{where}", value="t_stop", share=True))
                 plots.append(Heat(outcome(part, "t90", "t90"), x, y, title=f"median t90{where}", value="t90"))
         if plots:
             title = f"Phase diagram: {title_of(y)} against {title_of(x)}, {_describe(family)}"
             caption = "Each cell is one setting, over its seeds; >N is not within N steps. An empty cell has no runs."
+            if (family.status == "gave_up").any():
+                caption += " Nor is there a share where every run was given up."
             yield Figure("", title, caption, plots)
 
 

@@ -80,3 +80,6 @@ def test_the_rivals_in_a_run(train):
     separation = representations.class_separation(test, data["test"][1])
     assert last.class_separation == pytest.approx(float(separation), rel=1e-4)
     assert (records.defect_proxy / records.defect).between(0.5, 2).all()
+    probes = results.folders[run].summary()["probes"]
+    assert probes["first_passage"]["columns"] == ["squared_norm", "norm_ratio", "norm_forecast"]
+    assert [name for name, probe in probes.items() if probe["held_out_labels"] is not False] == ["separation"]

@@ -46,6 +46,7 @@ class History:
         draw = self.chance
         seeds = ",".join(map(str, draw.sample(range(3), draw.randint(1, 2))))
         budget = [f"steps={draw.choice([3, 10, 16, 27, 40])}", f"tail={draw.choice([0, 3, 8])}"]
+        budget.append(f"give_up={draw.choice(['null', 'null', 8, 13])}")
         return [*BASE, *self.kind, *budget, f"seed={seeds}", f"early_stop={draw.random() < 0.7}"]
 
     def run(self, command, out="runs"):

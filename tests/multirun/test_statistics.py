@@ -41,6 +41,8 @@ def test_events():
         "t_onset": 300,
         "t_held": 700,
         "t_collapse": 600,
+        "t_alarm": None,
+        "t_sign": 0,
     }
     assert events.find_events(RUN[:-1], 0.98, 20)["t_held"] is None
 

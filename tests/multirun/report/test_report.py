@@ -140,6 +140,7 @@ def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
         "fourier-1",
         "fourier-2",
         "geometry-nulls",
+        "scoreboard",
         "geometry-11",
         "geometry-12",
         "geometry-13",

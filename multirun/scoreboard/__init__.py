@@ -1,0 +1,1 @@
+"""Scores any column of the records as an early warning of grokking."""

@@ -1,0 +1,103 @@
+"""The alarm, the forecast and giving up."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from grokking.errors import UserError
+from grokking.multirun.execution import launcher
+from grokking.multirun.plugins.compose import compose
+from grokking.multirun.report import overview
+from grokking.multirun.report.outcomes import Outcomes
+from grokking.storage import early_warning, events
+from helpers import folder, merged, weights
+
+# Its margin dips, and then rises from about step 40 on.
+RISING = ["model=mlp", "p=17", "model.width=16", "model.hidden=64", "batch_size=null", "train_frac=0.7", "lr=0.03"]
+RISING += ["wd=2", "steps=120"]
+
+
+def recorded(margin, steps=4000, test_acc=lambda t: 0.01, fitted=100):
+    history = []
+    for t in range(0, steps + 1, 100):
+        history.append({"step": t, "train_acc": float(t >= fitted), "test_acc": test_acc(t), "margin": margin(t)})
+        history[-1]["t95_forecast"] = early_warning.forecast(history)
+    return history, events.find_events(history, 0.98, 20)
+
+
+def test_a_line_is_followed_to_the_goal():
+    history, found = recorded(lambda t: t / 1250 - 1, steps=3000)
+    assert found["t_alarm"] == 600  # It rises by 0.24 from step 300, and by 0.16 in each window before.
+    assert [step for _, step in events.curve(history, "t95_forecast")] == pytest.approx([5000] * 25, rel=5e-3)
+    assert early_warning.outlook(history[4], found | {"t_alarm": None}) == "no sign yet"
+    record = {"step": 3000, "margin": 2, "t95_forecast": 4001}
+    assert early_warning.outlook(record, found) == "should grok near step 4,000 (3,500 to 6,000)"
+
+
+def test_an_exponential_is_followed_to_the_goal():
+    history, _ = recorded(lambda t: 3.3 * math.exp((t - 4000) / 1000) - 0.3, steps=3000)
+    assert history[-1]["t95_forecast"] == pytest.approx(4000, abs=1)
+
+
+@pytest.mark.parametrize(
+    "margin",
+    [
+        lambda t: 1.1 * (t > 0),
+        lambda t: {0: 0, 100: -0.9}.get(t, -0.3),
+        lambda t: -t / 1000,
+        lambda t: np.random.default_rng(t).normal(0, 0.03),
+        lambda t: math.nan,
+    ],
+    ids=["swapped pairs", "the dip of memorising", "falling", "noise", "none"],
+)
+def test_what_is_no_sign(margin):
+    history, found = recorded(margin, steps=20_000)
+    assert found["t_alarm"] is None and not events.curve(history, "t95_forecast")
+
+
+def test_the_forecast_is_withdrawn_and_ends_as_the_fact():
+    history, found = recorded(lambda t: min(t / 1000, 1), test_acc=lambda t: float(t >= 3500))
+    assert early_warning.outlook(history[30], found | {"t95": None, "t_stop": None}) == "the sign has faded"
+    assert [record["t95_forecast"] for record in history[35:]] == [3500] * 6
+    assert early_warning.outlook(history[-1], found) == ""
+
+
+def test_a_run_without_margins_is_never_given_up():
+    budgets = [events.Budget(5000, True, 0, 1000)]
+    flat, blind = (recorded(lambda t, value=value: value)[1] for value in (0, math.nan))
+    assert [events.last_step(budgets, found) for found in (flat, blind, {"t_stop": None})] == [1000, 5000, 5000]
+
+
+def sweep(tmp_path, *overrides, out="runs"):
+    arguments = merged(f"out={tmp_path / out}", "logger=none", "hydra.launcher.workers=0", *RISING, *overrides)
+    return launcher.launch(compose(arguments)).results
+
+
+def test_giving_up_spares_a_run_with_a_sign_and_can_be_undone(tmp_path, no_figure):
+    both, columns = "op=add,random_labels", ["status", "steps", "t_alarm"]
+    whole = sweep(tmp_path, both, out="whole")
+    alarm, other = whole.runs.t_alarm
+    assert alarm < 95 and not other <= 95 and whole.metrics.t95_forecast.notna().any()
+
+    cut = sweep(tmp_path, both, "give_up=95")
+    assert cut.runs[["status", "steps"]].to_numpy().tolist() == [["stalled", 120], ["gave_up", 95]]
+    assert folder(cut, "op == 'random_labels'").summary()["status"] == "gave_up"
+    assert Outcomes.of(cut.runs, "t_stop").censored.all()
+    assert overview.lines(cut).grokked.tolist() == ["0/1", "0/1, 1 given up"]
+    assert sweep(tmp_path, both, "steps=95").runs.status.tolist() == ["stalled"] * 2
+
+    again = sweep(tmp_path, both)
+    pd.testing.assert_frame_equal(again.metrics, whole.metrics, check_exact=True)
+    assert weights(again, "op != 'add'").equal(weights(whole, "op != 'add'"))
+    # What is stored goes further, and each command still sees its own.
+    pd.testing.assert_frame_equal(sweep(tmp_path, both, "give_up=95").runs[columns], cut.runs[columns])
+    assert sweep(tmp_path, "op=add", f"give_up={alarm:.0f}").runs.steps.item() == 120
+    assert sweep(tmp_path, "op=add", f"give_up={alarm - 1:.0f}").runs.status.item() == "gave_up"
+    assert sweep(tmp_path, "op=add", f"steps={alarm - 1:.0f}").runs.t_alarm.isna().all()
+
+
+def test_giving_up_needs_a_step(train):
+    with pytest.raises(UserError, match="give_up"):
+        train("give_up=true")
