@@ -106,6 +106,7 @@ class SecondDevice(TorchDispatchMode):
         monkeypatch.setattr(torch, "compile", lambda graph, **_: graph)
         monkeypatch.setattr("grokking.backend.arithmetic.can_compile", lambda device: True)
         monkeypatch.setattr("grokking.multirun.execution.fit._kernels", {})
+        monkeypatch.setattr("grokking.training.population.cores", lambda: 1)  # It exists in one thread only.
         # Most of a trace's time goes on annotations that only Inductor reads.
         monkeypatch.setattr("torch.fx.experimental.proxy_tensor.set_meta", lambda proxy, value: proxy, raising=False)
         # These make or read a meta tensor without an operation that could be seen here.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from grokking.callbacks.observer import Observer
 from grokking.callbacks.probe import Probe
+from grokking.config import built_in
 from grokking.config.schema import ATTACHED
 from grokking.storage import events, source_code
 from grokking.storage.folder import Folder, Summary
@@ -60,17 +61,21 @@ class Recorder(Observer):
             run.remember(run.history)
             for probe in self.probes:
                 probe.record(run, entry.folder)
-        for run in population.each([run for run in population.live if run.finished]):
-            self._finish(self.entries[id(run)])
+        ended = [run for run in population.live if run.finished]
+        ours = all(built_in.is_built_in(type(probe).__module__) for probe in self.probes)
+        population.write_files(ended, lambda run: self._finish(self.entries[id(run)]), thread_safe=ours)
+        for run in ended:
             population.live.remove(run)
         if time.monotonic() - self.saved_at >= self.checkpoint_seconds:
             self.save(population)
 
     def save(self, population: Population) -> None:
-        for run in population.each(population.live):
+        def save_one(run: Trainee) -> None:
             entry = self.entries[id(run)]
             checkpoint.save(run, entry.folder)
             entry.write_summary("interrupted")
+
+        population.write_files(population.live, save_one)
         self.saved_step, self.saved_at = population.step, time.monotonic()
 
     def _finish(self, entry: Entry) -> None:

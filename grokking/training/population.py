@@ -1,12 +1,14 @@
 """Runs that stand at the same step, and their records. Either kind of step moves them on."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
 from grokking.backend import kernel
+from grokking.backend.devices import cores
 from grokking.backend.kernel import Tensors
 from grokking.errors import UserError
 from grokking.rows import Rows
@@ -16,6 +18,7 @@ from grokking.training.run import Run
 from grokking.training.trainee import Trainee
 
 MOST_STEPS_WITHOUT_PAUSE = 50  # A signal is noticed only at a pause.
+_MOST_WRITERS = 8  # Each holds a few copies of a trajectory.
 
 
 class Population:
@@ -35,6 +38,20 @@ class Population:
         for self.at_work in list(runs):
             yield self.at_work
         self.at_work = None
+
+    def write_files(self, runs: Sequence[Trainee], write: Callable[[Trainee], None], thread_safe: bool = True) -> None:
+        """Side by side where a GPU stands idle meanwhile. On a CPU the other cores are training."""
+        writers = min(len(runs), _MOST_WRITERS) if thread_safe and kernel.stacks_rows(self.device) else 1
+        if writers < 2 or (writers := min(writers, cores())) < 2:
+            for run in self.each(runs):
+                write(run)
+            return
+        with ThreadPoolExecutor(
+            writers, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),)
+        ) as pool:
+            written = {run: pool.submit(write, run) for run in runs}
+            for run in self.each(runs):
+                written[run].result()
 
     def rows(self, runs: Sequence[Run]) -> Rows:
         """A copy of these runs' weights as they are now."""
