@@ -1,16 +1,18 @@
 """What each piece costs, in milliseconds of one core, on set-ups and sizes small and large.
 
-    python benchmarks/pieces.py [sizes|setups|interventions|probes ...] [KEY=VALUE ...]
+    python benchmarks/pieces.py [sizes|setups|options|interventions|probes ...] [KEY=VALUE ...]
 
 Interventions are timed through the training step and probes through `measure`, with the overrides given.
 """
 
+import copy
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 
 from grokking.backend.process import training_process
 from grokking.callbacks.intervention import pause
@@ -24,6 +26,20 @@ from grokking.training.trainee import Trainee
 
 SIZES = ["p=97", "p=23", "p=251", "model.width=64", "model.width=512", "model.layers=3"]
 SETUPS = [f"setup={name}" for name in ("fourier", "multi_op", "benchmark", "power", "parity")] + ["model=mlp"]
+OPTIONS = [
+    "p=61",
+    "p=61 loss=mse",
+    "p=61 loss=hinge",
+    "p=61 label_smoothing=0.1",
+    "p=61 schedule=cosine groups=[{match:'*bias',wd_scale:0}]",
+    "p=61 precision=fp64",
+    "p=61 model.dropout=0.1",
+    "p=61 model.activation=relu model.norm=rms",
+    "p=19 op=a*b+c",
+    "op=d30",
+    "task=dyck",
+    "task=composition",
+]
 # Active from the start, and without a baseline, which changes no cost.
 AT_ONCE = {
     "project": "intervention.project.start=0 intervention.project.basis=random_blocks",
@@ -64,7 +80,7 @@ def step_time(trained: FusedModule, steps: int = 10) -> float:
 def sizes(base: list[str], cases: list[str] = SIZES) -> None:
     print("| Size | Step | Evaluation | Defect |\n| --- | --- | --- | --- |")
     for size in cases:
-        trained = module([*base, size])
+        trained = module([*base, *size.split()])
         rows = trained.population.rows(trained.population.live)
         times = [
             step_time(trained),
@@ -76,6 +92,31 @@ def sizes(base: list[str], cases: list[str] = SIZES) -> None:
 
 def setups(base: list[str]) -> None:
     sizes(base, SETUPS)
+
+
+def options(base: list[str]) -> None:
+    """Beside a stock loop on the same module's own `forward`, with AdamW and a plain loss."""
+    print("| Options | Step | Stock | Ratio |\n| --- | --- | --- | --- |")
+    for case in OPTIONS:
+        trained = module([*base, *case.split()])
+        stock = stock_step(trained.population.live[0])
+        ours, theirs = map(min, zip(*((step_time(trained, 3), milliseconds(stock)) for _ in range(3)), strict=True))
+        print(f"| `{case}` | {ours:.3g} | {theirs:.3g} | {theirs / ours:.1f}x |", flush=True)
+
+
+def stock_step(run: Trainee) -> Callable[[], None]:
+    model, (x, y) = copy.deepcopy(run.network.model).train(), run.task.data()["train"]
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    @torch.enable_grad()
+    def step() -> None:
+        batch = torch.randint(len(x), [run.config.batch_size]) if run.config.batch_size else slice(None)
+        optimizer.zero_grad()
+        F.cross_entropy(model(x[batch]).flatten(0, -2), y[batch].flatten()).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+
+    return step
 
 
 def interventions(base: list[str]) -> None:
@@ -104,7 +145,7 @@ def probes(base: list[str]) -> None:
 if __name__ == "__main__":
     overrides = [word for word in sys.argv[1:] if "=" in word]
     tables: dict[str, Callable[[list[str]], None]] = {
-        table.__name__: table for table in (sizes, setups, interventions, probes)
+        table.__name__: table for table in (sizes, setups, options, interventions, probes)
     }
     with training_process(print), torch.no_grad():
         for name in [word for word in sys.argv[1:] if "=" not in word] or tables:
