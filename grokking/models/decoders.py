@@ -90,7 +90,7 @@ class Benchmark(_Decoder):
         per_position: bool = False,
     ) -> None:
         options = Options(dropout, activation, norm)
-        super().__init__(vocab, length, operand_position, features, per_position, options == (0, "gelu", "layer"))
+        super().__init__(vocab, length, operand_position, features, per_position, dropout)
         self.tok_emb = nn.Embedding(vocab, width)
         self.pos_emb = nn.Parameter(torch.randn(length, width))
         self.layers = nn.Sequential(*(_BenchmarkLayer(width, heads, hidden, options) for _ in range(layers)))
@@ -137,7 +137,7 @@ class Power(_Decoder):
         per_position: bool = False,
     ) -> None:
         options = Options(dropout, activation, norm)
-        super().__init__(vocab, length, operand_position, features, per_position, options == (0, "relu", "layer"))
+        super().__init__(vocab, length, operand_position, features, per_position, dropout)
         self.tok_emb = nn.Embedding(vocab, width)
         self.pos_emb = nn.Buffer(_sinusoids(length, width))
         self.layers = nn.Sequential(*(_PowerLayer(width, heads, hidden, options) for _ in range(layers)))

@@ -65,8 +65,7 @@ class Encoder(Stack):
                 "model=encoder is not causal, and this task is read at every position. Use model=transformer."
             )
         options, pair = Options(dropout, activation, norm), length == 2  # Of a pair, the first is the operand.
-        shortcut = pair and options == (0, "gelu", "layer")
-        super().__init__(vocab, length, 0 if pair else operand_position, features, per_position, shortcut)
+        super().__init__(vocab, length, 0 if pair else operand_position, features, per_position, dropout, length > 1)
         self.tok_emb = nn.Embedding(vocab, width)
         self.pos_emb = nn.Parameter(torch.randn(length, width) / math.sqrt(width))
         layer = _Layer(width, heads, hidden, options)

@@ -19,27 +19,29 @@ MOST_ROWS = 2**14  # A larger table costs more than a batch does.
 _MOST_LOOPED = 8  # More queries than this are faster as batched products.
 
 
-def encoder_sites(model: Any, tokens: Int[Tensor, "B 2"]) -> Sites:
+def encoder_sites(model: Any, tokens: Int[Tensor, "B L"]) -> Sites:
     table = model.tok_emb.weight + model.pos_emb[:, None]
     rows = _table_rows(tokens, table)
     x = _look_up(table, rows)
-    operand, layers = x[0], list(model.encoder.layers)
+    operand, layers = x[model.operand_position], list(model.encoder.layers)
     for layer in layers:
-        attention, kept = layer.self_attn, 1 if layer is layers[-1] else 2
+        attention, kept = layer.self_attn, 1 if layer is layers[-1] else len(table)
         (w_q, b_q), (w_k, _), (w_v, b_v) = attention.projections()
-        # The keys' bias cancels in the softmax.
+        # A softmax minds only how the keys differ from the last one, so that needs no product, and their bias cancels.
         if layer is layers[0]:
             bias = torch.cat([b_q, torch.zeros_like(b_q), b_v])
             qkv = F.linear(layer.norm1(table), attention.in_proj_weight, bias).unflatten(-1, (3, attention.heads, -1))
             q, k, v = map(_look_up, qkv.unbind(2), (rows[:kept], rows, rows))
-            key_gap = k[0] - k[1]
+            key_gaps = k[:-1] - k[-1]
         else:
             normed = layer.norm1(x)
             q, v = _heads(attention, normed[:kept], w_q, b_q), _heads(attention, normed, w_v, b_v)
-            key_gap = _heads(attention, normed[0] - normed[1], w_k, None)
-        # A softmax over two keys is a sigmoid of their difference.
-        first = torch.sigmoid((q * key_gap).sum(-1, keepdim=True) * attention.scale)
-        out = attention.output((v[1] + first * (v[0] - v[1])).flatten(-2))
+            key_gaps = _heads(attention, normed[:-1] - normed[-1], w_k, None)
+        if len(v) == 2:  # Over two keys it is a sigmoid.
+            mixed = v[1] + torch.sigmoid((q * key_gaps).sum(-1, keepdim=True) * attention.scale) * (v[0] - v[1])
+        else:
+            mixed = _mix(attention, q, torch.cat([key_gaps, torch.zeros_like(v[:1])]), v)
+        out = attention.output(mixed.flatten(-2))
         middle = x[:kept] + out
         x = layer.after_attention(middle)
     return {"operand": operand, "attention_out": out[0], "post_attention": middle[0], "post_mlp": x[0]}
@@ -91,15 +93,19 @@ def _attend(attention: SelfAttention, x: Tensor, rows: Tensor | None, last_only:
     q, k, v = (_heads(attention, part, *weights) for part, weights in inputs)
     if rows is not None:
         q, k, v = _look_up(q, rows[first:] - first * x.shape[1]), _look_up(k, rows), _look_up(v, rows)
+    return attention.output(_mix(attention, q, k, v).flatten(-2))
+
+
+def _mix(attention: SelfAttention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Where attention is causal, the queries are those of the last positions."""
     if len(q) > _MOST_LOOPED:
-        return attention.output(
-            attention.mix(*(part.transpose(0, 1) for part in (q, k, v))).flatten(-2).transpose(0, 1)
-        )
+        return attention.mix(*(part.transpose(0, 1) for part in (q, k, v))).transpose(0, 1)
     mixed = []
-    for i, query in enumerate(q.unbind(), start=first):
-        pattern = ((query * k[: i + 1]).sum(-1, keepdim=True) * attention.scale).softmax(dim=0)
-        mixed.append((pattern * v[: i + 1]).sum(0).flatten(-2))
-    return attention.output(torch.stack(mixed))
+    for i, query in enumerate(q.unbind(), start=len(k) - len(q)):
+        seen = slice(i + 1 if attention.causal else None)
+        pattern = ((query * k[seen]).sum(-1, keepdim=True) * attention.scale).softmax(dim=0)
+        mixed.append((pattern * v[seen]).sum(0))
+    return torch.stack(mixed)
 
 
 def _table_rows(tokens: Int[Tensor, "B L"], table: Table) -> Int[Tensor, "L B"]:

@@ -27,14 +27,21 @@ class Stack(nn.Module):
     read_position = -1
 
     def __init__(
-        self, vocab: int, length: int, operand_position: int, features: int, per_position: bool, shortcut: bool
+        self,
+        vocab: int,
+        length: int,
+        operand_position: int,
+        features: int,
+        per_position: bool,
+        dropout: float,
+        shortcut: bool = True,
     ) -> None:
-        """`shortcut` says that the options are those for which the shortcuts are written."""
+        """`shortcut` says that the shortcuts are written for these options. They never drop anything out."""
         super().__init__()
         if features:
             name = type(self).__name__.lower()
             raise UserError(f"model={name} reads tokens, and this task's inputs are real features. Use model=mlp.")
-        self.operand_position, self.per_position = operand_position, per_position
+        self.operand_position, self.per_position, self.drops = operand_position, per_position, dropout > 0
         self.shortcut = shortcut and not per_position and vocab * length <= shortcuts.MOST_ROWS
 
     def forward(self, tokens: Int[Tensor, "B L"]) -> Logits:
@@ -42,13 +49,16 @@ class Stack(nn.Module):
         return self.readout(stream if self.per_position else stream[:, self.read_position])
 
     def fast_forward(self, tokens: Int[Tensor, "B L"]) -> Logits:
-        return self.short_logits(tokens) if self.shortcut else self.forward(tokens)
+        return self.short_logits(tokens) if self.takes_shortcut() else self.forward(tokens)
+
+    def takes_shortcut(self) -> bool:
+        return self.shortcut and not (self.drops and self.training)
 
     def sites(self, tokens: Int[Tensor, "B L"]) -> Sites:
         """The operand's embedding, and the last layer's activations at the position that is read."""
         if self.per_position:
             raise UserError("Sites lie at the one position that is read, and this task is read at every position.")
-        if self.shortcut:
+        if self.takes_shortcut():
             return self.short_sites(tokens)
         embedded, last = self.embed(tokens), self.stack()[-1]
         assert isinstance(last, Layer)

@@ -71,7 +71,7 @@ class Transformer(Stack):
         per_position: bool = False,
     ) -> None:
         options = Options(dropout, activation, norm)
-        super().__init__(vocab, length, operand_position, features, per_position, options == (0, "relu", "none"))
+        super().__init__(vocab, length, operand_position, features, per_position, dropout, shortcut=norm == "none")
         self.W_E, self.W_pos = _normal(vocab, width, width), _normal(length, width, width)
         self.blocks = nn.Sequential(*(Block(width, heads, hidden, options) for _ in range(layers)))
         outputs = decoder_outputs(vocab, classes, p, per_position)

@@ -76,10 +76,10 @@ def test_every_option_equals_stock_pytorch_by_either_route(name, length):
 
 
 @pytest.mark.parametrize("name", ATTENTION)
-def test_sites_are_the_same_by_either_route(name):
-    length = 2 if name == "encoder" else 12
-    model, x = shaken(build(name, length)), tokens(length)
-    assert model.shortcut
+@pytest.mark.parametrize("length", [2, 3, 12])
+def test_sites_are_the_same_by_either_route(name, length):
+    model, x = shaken(build(name, length, dropout=0.3, activation="tanh")), tokens(length)
+    assert not model.train().takes_shortcut() and model.eval().takes_shortcut()
     short, model.shortcut = model.sites(x), False
     close(model.sites(x), short)
 
