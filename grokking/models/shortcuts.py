@@ -116,6 +116,8 @@ def _heads(attention: SelfAttention, x: Tensor, weight: Tensor, bias: Tensor | N
     return F.linear(x, weight, bias).unflatten(-1, (attention.heads, -1))
 
 
-def _look_up(table: Float[Tensor, "L vocab *d"], rows: Tensor) -> Tensor:
-    """Heads keep their own axis, or else the compiled gradient would go a number at a time."""
-    return table.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+def _look_up(table: Float[Tensor, "L vocab *heads d"], rows: Tensor) -> Tensor:
+    """Each head is a row of its own, or else the compiled gradient would go a number at a time."""
+    if table.ndim == 4:
+        rows = rows[..., None] * table.shape[2] + torch.arange(table.shape[2], device=rows.device)
+    return F.embedding(rows, table.flatten(0, -2))

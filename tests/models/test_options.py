@@ -1,5 +1,6 @@
 """The models' options, and the kinds of task that they serve, against stock PyTorch in float64."""
 
+import functools
 import inspect
 
 import pytest
@@ -10,6 +11,7 @@ from torch import nn
 from torch.func import functional_call, grad, vmap
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from grokking.backend.counting import count
 from grokking.config import built_in, targets
 from grokking.errors import UserError
 from grokking.models import mlp
@@ -213,3 +215,13 @@ def test_options_and_three_operands_from_the_command_line():
     assert config("model.norm=none").model["norm"] == "none"
     run = started(*merged("op=a+b+c", "p=5"))
     assert run.network.logits(run.params, run.task.tokens).shape == (125, 5)
+
+
+@pytest.mark.parametrize("name", ATTENTION)
+def test_a_taller_stack_takes_no_more_operations(name):
+    """For some operations vmap quietly loops over the rows."""
+    network = Network(build(name, 3), p=7, foreign=False)
+    gradient = vmap(grad(lambda params, x: network.logits(params, x).sum()))
+    stacks = [(torch.ones(rows, network.layout.size), tokens(3).expand(rows, -1, -1)) for rows in (2, 5)]
+    low, tall = (count(functools.partial(gradient, *stack)).operations for stack in stacks)
+    assert low == tall
