@@ -1,14 +1,13 @@
 """Turn a function of tensors into machine code."""
 
-import contextlib
-import gc
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
 
 from grokking.backend import tracing
+from grokking.backend.garbage import uncollected
 from grokking.backend.libraries import Library, NotReadyError, library
 from grokking.backend.tracing import Function, Recipe
 
@@ -20,7 +19,7 @@ def compile_function(
 
     `examples` are the places of the inputs whose first axis counts examples. On a CPU one library serves every count.
     """
-    with warnings.catch_warnings(action="ignore"), _without_collection():
+    with warnings.catch_warnings(action="ignore"), uncollected():  # Collecting would take a quarter of the time.
         traced = tracing.trace(function, inputs)
         if not inputs[0].is_cpu:
             compiled = torch.compile(traced.graph, dynamic=False, fullgraph=True)
@@ -45,15 +44,3 @@ def _for_any_count(
         raise
     except Exception:
         return None
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Python would spend a quarter of the time looking for garbage among the compiler's objects."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()

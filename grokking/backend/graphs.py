@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from grokking.backend.fallbacks import FallBackError
+from grokking.backend.garbage import uncollected
 
 
 def can_record(device: torch.device) -> bool:
@@ -25,7 +26,8 @@ def record(step: Callable[[], None]) -> Callable[[], None]:
             with _refusing_waits():
                 step()
             graph = torch.cuda.CUDAGraph()
-            with _without_garbage(), torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+            gc.collect()  # Freeing another graph during a capture spoils it, and torch does not collect beforehand.
+            with uncollected(), torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
                 step()
     finally:
         torch.cuda.synchronize()
@@ -46,16 +48,3 @@ def _refusing_waits() -> Iterator[None]:
         raise
     finally:
         torch.cuda.set_sync_debug_mode(before)
-
-
-@contextlib.contextmanager
-def _without_garbage() -> Iterator[None]:
-    """Freeing another graph during a capture spoils it, and torch does not collect beforehand."""
-    was_enabled = gc.isenabled()
-    gc.collect()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

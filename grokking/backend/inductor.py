@@ -71,7 +71,8 @@ def _generate(recipe: Recipe) -> str:
     graph.graph.eliminate_dead_code()
     graph.recompile()
     # Where Inductor may do without knowing a size, as for the order of a sum, it is not told.
-    with V.set_fake_mode(mode), DebugContext(), shape_config.patch(backed_size_oblivious=True):
+    oblivious = shape_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
+    with V.set_fake_mode(mode), DebugContext(), oblivious:
         lowered = _Lowering(graph, inputs, shape_env=sizes, is_inference=True)
         with V.set_graph_handler(lowered), V.set_extern_kernel_nodes([]):
             lowered.run(*inputs)

@@ -17,7 +17,7 @@ from grokking.backend.libraries import NotReadyError
 
 Tensors = dict[str, Tensor]
 log = logging.getLogger("grokking")
-TRACE_AFTER_SECONDS = 0.5  # About what tracing costs, and it saves half.
+TRACE_AFTER_SECONDS = 1.5  # Tracing takes half a second, and saves about a third.
 
 
 def out_of_memory(error: BaseException) -> bool:

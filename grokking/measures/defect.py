@@ -75,9 +75,6 @@ def _redo_in_float64(
 ) -> Commutator:
     if not len(rows := doubted.nonzero()[:, 0]):
         return sample
-    if params.is_cuda:  # Each height costs a compilation, so keep to powers of four.
-        height = min(len(params), 4 ** (((len(rows) - 1).bit_length() + 1) // 2))
-        rows = rows[torch.arange(height, device=rows.device) % len(rows)]
     place = "cpu" if params.is_mps else params.device  # MPS has no float64.
     a, b = (tuple(part[rows].to(place) for part in batch) for batch in (a, b))
     better = stable(gradient, params[rows].to(place).double(), a, b, eta)

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import gc
 import logging
 import os
 import re
@@ -19,6 +18,7 @@ from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
+from grokking.backend.garbage import importing_libraries
 from grokking.config import targets
 from grokking.errors import UserError
 from grokking.multirun.execution import objective, startup
@@ -102,7 +102,7 @@ def _check(found: Survey, training: bool, thorough: bool = True) -> None:
     maximise = objective.maximises(settings)
     if not training:  # A config can be looked at before the file that it branches from has been written.
         request.configs = [c if Path(c.branch or "").exists() else c.replace(branch=None) for c in request.configs]
-    with _importing_libraries():
+    with importing_libraries():
         from grokking.multirun.planning.jobs import complete
 
         complete(request.configs[0])  # Most mistakes show here, before the slowest imports.
@@ -116,23 +116,6 @@ def _check(found: Survey, training: bool, thorough: bool = True) -> None:
     elif thorough:
         launcher.check(request)
     objective.check(request, maximise, compared=not found.master.gridded or bool(request.configs[0].score_seeds))
-
-
-@contextlib.contextmanager
-def _importing_libraries() -> Iterator[None]:
-    """The garbage collector would go through their million objects again and again, for a quarter of the start.
-
-    A program that has torch already is left as it is: it may hold tensors that it wants collected later.
-    """
-    if "torch" in sys.modules or not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _lenient(lines: list[str], found: Survey) -> list[str]:
