@@ -75,3 +75,4 @@ fail_fast: false
 objective: t95
 grid: null
 score_seeds: []
+widen: 0

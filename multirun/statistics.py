@@ -22,16 +22,14 @@ class Estimate(NamedTuple):
         return value if math.isnan(self.low) else f"{value} [{low}, {high}]"
 
 
-def mean(values: pd.Series, seeds: pd.Series) -> Estimate:
-    """With a 95% t interval over seeds. Runs of one seed share a split and initial weights, so count as one.
+def median_interval(low: ArrayLike, high: ArrayLike, risk: float = 0.025) -> tuple[float, float] | None:
+    """The exact interval of a median, from the order of one value for each seed. None if there are too few.
 
-    NaN is a value that was not measured, and is skipped. It must not stand for an event that did not come.
+    Each value is known to lie between its `low` and `high`. Each limit is wrong with a chance of at most `risk`.
     """
-    each = pd.Series(np.asarray(values, dtype=float)).groupby(np.asarray(seeds)).mean().dropna()
-    if len(each) < 2:
-        return Estimate(float(each.mean()))
-    half = scipy.stats.t.ppf(0.975, len(each) - 1) * each.sem()
-    return Estimate(float(each.mean()), each.mean() - half, each.mean() + half)
+    lows, highs = np.sort(low), np.sort(high)
+    outside = int((scipy.stats.binom.cdf(np.arange(len(lows)), len(lows), 0.5) <= risk).sum())
+    return (float(lows[outside - 1]), float(highs[-outside])) if outside else None
 
 
 def _survival(steps: ArrayLike, censored: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +62,7 @@ def share_reached(steps: ArrayLike, censored: ArrayLike = False) -> float:
 
 
 def median_step(steps: ArrayLike, rng: np.random.Generator | None = None, censored: ArrayLike = False) -> Estimate:
-    """`median`, with a 95% bootstrap interval."""
+    """`median`, with a 95% bootstrap interval. Of few runs that covers less: of three, 75%."""
     values, flags = np.broadcast_arrays(np.asarray(steps, dtype=float), censored)
     if len(values) < 2:
         return Estimate(median(values, flags))
@@ -74,8 +72,8 @@ def median_step(steps: ArrayLike, rng: np.random.Generator | None = None, censor
 
 
 def sign_test(leads: pd.Series) -> float:
-    """The one-sided p-value of so many positive leads. A run without a lead counts against."""
-    return float(scipy.stats.binomtest(int((leads > 0).sum()), len(leads), alternative="greater").pvalue)
+    """The one-sided p-value of so many positive leads, one for each seed. A missing lead counts against."""
+    return float(scipy.stats.binom.sf(int((leads > 0).sum()) - 1, len(leads), 0.5))
 
 
 class PowerLaw(NamedTuple):
@@ -98,18 +96,12 @@ def power_law(x: pd.Series, y: pd.Series) -> PowerLaw:
     return PowerLaw(exponent, fit.stderr, fit.rvalue**2, math.exp(fit.intercept), used, dropped)
 
 
-def censored_power_law(x: pd.Series, y: pd.Series, never: pd.Series) -> PowerLaw:
-    """Where `never` is set, y is only a lower bound, which counts if it lies above the law of the other runs."""
-    fit = power_law(x[~never], y[~never])
-    counts = ~never | (y > fit.scale * x**fit.exponent.value)
-    return power_law(x[counts], y[counts])
-
-
 def exponent_over_rates(runs: pd.DataFrame, rng: np.random.Generator, draws: int = 300) -> Estimate:
     """The lead's exponent, with an interval from resampling whole learning rates, which set t90."""
-    groups = [group[["t90", "lead"]].to_numpy(dtype=float) for _, group in runs.groupby("lr")]
-    samples = (np.concatenate([groups[i] for i in rng.choice(len(groups), len(groups))]) for _ in range(draws))
-    slopes = pd.Series([power_law(*map(pd.Series, sample.T)).exponent.value for sample in samples])
+    led = runs[(runs.t90 > 0) & (runs.lead > 0)]
+    groups = [np.log(led[led.lr == lr][["t90", "lead"]].to_numpy(dtype=float)) for lr in sorted(set(runs.lr))]
+    samples = (np.concatenate([groups[i] for i in rng.choice(len(groups), len(groups))]).T for _ in range(draws))
+    slopes = pd.Series([np.polyfit(x, y, 1)[0] for x, y in samples if len(x) > 2 and np.ptp(x)], dtype=float)
     return Estimate(power_law(runs.t90, runs.lead).exponent.value, *slopes.quantile([0.025, 0.975]))
 
 

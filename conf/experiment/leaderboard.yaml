@@ -1,12 +1,15 @@
 # @package _global_
-# Which accelerator groks soonest when each, and plain AdamW, gets nine settings on three seeds?
+# Which accelerator groks soonest and stays there, when each, and plain AdamW, is tuned by the same rule?
 defaults:
   - override /setup: benchmark
   - override /optimizer: adamw
   - override /probe: []
 
 op: mul
-steps: 10_000
+steps: 2000  # The latest published time is 980, and a crossing is held after 500 more.
+early_stop: false  # A run that falls back may yet hold.
+objective: t_held
+widen: 3
 score_seeds: [100, 101, 102, 103, 104, 105, 106, 107, 108, 109]
 grid:
   - &tuned {name: AdamW, lr: [1.0e-3, 3.0e-3, 1.0e-2], wd: [0.3, 1, 3], seed: [0, 1, 2]}
@@ -30,3 +33,12 @@ grid:
     lr: [3.0e-4, 1.0e-3, 3.0e-3]
     wd: 0
     intervention.row_clip.norm: [1, 2, 4]
+  # With their authors' own optimiser and decay. The three above already have theirs.
+  - &own {<<: *tuned, name: "Grokfast, own decay", intervention: grokfast, optimizer: adam, wd: 0.005, lr: [3.0e-4, 1.0e-3, 3.0e-3]}
+  - {<<: *own, name: "Grokfast-MA, own decay", intervention: grokfast_ma, wd: 0.01}
+  - {<<: *own, name: "EGD, own decay", intervention: egd, intervention.egd.rank: 36}
+  - {<<: *tuned, name: "OrthoGrad, own decay", intervention: orthograd, wd: 0}
+  - {<<: *tuned, name: "StableMax, own decay", intervention: stablemax, wd: 0}
+  - {<<: *tuned, name: "update noise, own decay", intervention: update_noise, wd: 0}
+  - {<<: *tuned, name: "Muon, own decay", optimizer: muon, wd: 0, lr: [3.0e-4, 1.0e-3, 3.0e-3]}
+  - {<<: *tuned, name: "Lion, own decay", optimizer: lion, wd: 0, lr: [3.0e-4, 1.0e-3, 3.0e-3]}

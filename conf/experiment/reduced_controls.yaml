@@ -1,6 +1,9 @@
 # @package _global_
-# The defect's three forms, and sham projections.
+# Which of those signals appear in runs that cannot grok?
+defaults:
+  - override /probe: [trajectory, defect, fourier, first_passage, entropy, separation, defect_proxy]
+  - override /analysis: [pca, commutators, robustness]
+
+steps: 7500
 grid:
-  - {probe: [[defect, defect_literal, defect_limit]], probe.defect_limit.every: 1000, wd: [1, 0], steps: 5000}
-  - {intervention: project, intervention.project.strength: 0.75, intervention.project.basis: random_blocks, seed: [42, 137, 2024]}
-  - {intervention: project, intervention.project.strength: 1, intervention.project.basis: random, steps: 7500}
+  - {op: [x2_xy_y2, x3_xy, random_labels], seed: [42, 137, 2024, 201, 202, 203]}

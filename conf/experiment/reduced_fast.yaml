@@ -1,10 +1,8 @@
 # @package _global_
-# The fast regime with shorter controls: timing, PCA and projection.
+# The four operations that grok: timing, PCA, projection, robustness and the circuit.
 defaults:
-  - override /analysis: [pca, commutators]
+  - override /probe: [trajectory, defect, fourier, first_passage, entropy, separation, defect_proxy]
+  - override /analysis: [pca, commutators, robustness, circuit]
 
 grid:
-  - {op: [add, sub, mul, x2_y2], seed: [42, 137, 2024]}
-  - {op: [x2_xy_y2, x3_xy, random_labels], steps: 7500}
-  - {op: [x2_xy_y2, x3_xy, random_labels], seed: [137, 2024], steps: 3500}
-  - {wd: 0, seed: [42, 137, 2024], steps: 3500}
+  - {op: [add, sub, mul, x2_y2], seed: [42, 137, 2024, 201, 202, 203]}

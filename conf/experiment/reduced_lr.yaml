@@ -1,8 +1,13 @@
 # @package _global_
-# Five of the six learning rates, on fewer operations and seeds.
+# Addition at five of the six learning rates, and its alignment at three.
+defaults:
+  - override /probe: [trajectory, defect, fourier, first_passage, entropy, separation, defect_proxy]
+
 grid:
-  - {op: [add, sub, mul], lr: 1.0e-4}
-  - {op: add, lr: 3.0e-4}
-  - {op: [add, mul], lr: [3.0e-3, 1.0e-2], seed: [42, 137, 2024], steps: 5000, tail: 500}
-  - {probe: [[defect, alignment]], probe.alignment.span: 100, lr: 1.0e-3, tail: 500}
-  - {probe: [[defect, alignment]], probe.alignment.span: 100, lr: 1.0e-2, eval_every: 50, tail: 500}
+  - {lr: [3.0e-4, 3.0e-3], seed: &seeds [42, 137, 2024, 201, 202, 203]}
+  - &aligned
+    lr: [1.0e-3, 1.0e-2]
+    seed: *seeds
+    probe: [[trajectory, defect, fourier, first_passage, entropy, separation, defect_proxy, alignment]]
+    probe.alignment.span: 200  # Records are that far apart from step 20,200 on.
+  - {<<: *aligned, lr: 1.0e-4, probe.alignment.every: 1000}

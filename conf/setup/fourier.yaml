@@ -1,5 +1,5 @@
 # @package _global_
-# The Fourier study, with the optimiser of Nanda et al. (2023): the study gives none.
+# The Fourier study, stages 2 and 3. It gives no optimiser, so this is that of Nanda et al. (2023) but for the decay.
 defaults:
   - override /model: transformer
   - _self_
@@ -8,6 +8,8 @@ p: 59
 train_frac: 0.3
 tokens: [a, b, equals]
 batch_size: null
+wd: 0.22  # Fitted by experiment=calibration.
+fourier_count: bins
 warmup: 10
 loss: stable
 steps: 55_000

@@ -9,6 +9,8 @@ p: 59
 train_frac: 0.3
 tokens: [a, op, b, equals]
 batch_size: null
+wd: 0.22  # Fitted by experiment=calibration.
+fourier_count: bins
 warmup: 10
 loss: stable
 eval_every: 10

@@ -30,6 +30,8 @@ def _is_current(folder: Folder, stamp: Node | None, node: Node, steps: int) -> b
         return bool(
             made_from | {"source": wanted["source"], "options": built_in.relocated(made_from["options"])} == wanted
         )
+    if made_from["source"] is None:  # It came from an archive, without the weights to redo it from.
+        made_from = made_from | {"source": wanted["source"]}
     paths = {folder.path / "analysis" / f"{title}.csv": size for title, size in stamp.get("sizes", {}).items()}
     return made_from == wanted and all(path.exists() and path.stat().st_size == size for path, size in paths.items())
 

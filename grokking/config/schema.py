@@ -155,6 +155,7 @@ class Config(Keys):
     out: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True), Role.COMMAND] = "runs"
     checkpoint_seconds: Annotated[NonNegative, Role.COMMAND] = 60.0
     score_seeds: Annotated[list[Seed], Role.COMMAND] = Field(default=[])
+    widen: Annotated[Whole, Field(ge=0, le=10), Role.COMMAND] = 0
     objective: Annotated[str, Role.COMMAND] = "t95"
     fail_fast: Annotated[bool, Role.COMMAND] = False
     stale: Annotated[Literal["retrain", "keep"], AnyCase, Role.COMMAND] = "retrain"

@@ -73,6 +73,8 @@ def survey(session: Session, arguments: list[str], multirun: bool) -> Survey:
                 raise UserError(f"hydra/{part} must be a plugin of Hydra's, which {name} is not.")
             if name != master.settings[part]["_target_"]:
                 raise UserError(f"hydra/{part} is the same for all jobs of a command. Choose it on the command line.")
+        if job.config.widen and not job.config.score_seeds:
+            raise UserError("widen has no effect without score_seeds, which asks for tuning.")
         if not master.gridded and (job.base.grid or job.config.score_seeds):
             raise UserError(f"{'grid' if job.base.grid else 'score_seeds'} needs hydra/sweeper=grid, the default.")
     return Survey(lines, selections, master, jobs, request, alone, folder)

@@ -14,28 +14,12 @@ from grokking.multirun.report import overview
 from grokking.multirun.report.figure import Figure, render
 from grokking.multirun.report.leaderboard import leaderboards
 from grokking.multirun.report.scoreboard import scoreboards
-from grokking.multirun.report.studies import fourier_claims, fourier_figures, geometry_claims, geometry_figures
+from grokking.multirun.report.studies.papers import STUDIES
 from grokking.multirun.report.studies.study import Study
 from grokking.multirun.report.sweep_figures import sweep_figures
 from grokking.multirun.scoreboard.corpus import Corpus
 from grokking.storage.folder import as_text, write_atomically
 from grokking.storage.results import Results
-
-STUDIES = {
-    "The geometry paper": (
-        "Yongzhong Xu, “Low-Dimensional and Transversely Curved Optimization Dynamics in Grokking”, arXiv:2602.16746. "
-        "Published values are from the paper and from the results in the authors' repository, "
-        "skydancerosel/grokking-integrability. Ours use the exact defect, unless they say otherwise.",
-        geometry_claims.CLAIMS,
-        geometry_figures.FIGURES,
-    ),
-    "The Fourier study": (
-        "Hongchao Zhang, “Grokking and the Fourier Manifold”. Its code and optimiser settings are not public, and each "
-        "published value is one run, so a claim that fails here may hold in the author's set-up.",
-        fourier_claims.CLAIMS,
-        fourier_figures.FIGURES,
-    ),
-}
 
 
 @dataclass

@@ -2,19 +2,35 @@
 
 import itertools
 import math
+import string
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import matplotlib
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from grokking.multirun.report.plots import COLOURS, Dots, Heat, Plot, Style, Styles, categories, encode
+from grokking.multirun.report.plots import (
+    BESIDE,
+    COLOURS,
+    STAR,
+    STATED,
+    Dots,
+    Heat,
+    Lines,
+    Plot,
+    Style,
+    Styles,
+    categories,
+    encode,
+)
 from grokking.multirun.report.settings import short, show
 from grokking.multirun.report.studies.study import PAPER_OPS, MissingRunsError, Study
 
@@ -35,6 +51,14 @@ TITLES = {
     "rho": "ρ",
     "fourier_energy": "Fourier energy",
     "fourier_energy_dlog": "Fourier energy, dlog basis",
+    "fourier_energy_bins": "Fourier energy (bins)",
+    "fourier_energy_bins_dlog": "Fourier energy (bins), dlog basis",
+    "circuit_share": "circuit's share of the logits",
+    "lr": "learning rate",
+    "wd": "weight decay",
+    "intervention.project.strength": "strength s",
+    "intervention.kick.amplitude": "amplitude α",
+    "intervention.fourier.basis": "basis",
     "z_walk": "z, random walk",
     "z_decay": "z, walk with decay",
     "defect_last": "last defect",
@@ -46,6 +70,14 @@ TITLES = {
     "lam": "λ",
     "op": "operation",
 }
+
+# In the studies' figures. A user's own sweep keeps the names that they typed.
+NAMES = {"add": "a + b", "sub": "a − b", "mul": "ab", "x2_y2": "a² + b²", "x2_xy_y2": "a² + ab + b²"}
+NAMES |= {"x3_xy": "a³ + ab", "max": "max(a, b)", "greater": "a > b", "random_labels": "random labels"}
+NAMES |= {"random_blocks": "random, same matrices", "geometry": "fast", "post_attention": "after attention"}
+NAMES |= {"post_mlp": "after the MLP", "frequency_ordered": "small operands first", "small_p": "small p first"}
+NAMES |= {"relevant_first": "relevant pairs first", "online_dim": "online DiM", "svd": "SVD", "grokfast": "Grokfast"}
+NAMES |= {"fourier": "Fourier"}
 
 
 @dataclass
@@ -83,7 +115,7 @@ class Catalogue(list[Callable[[Study], Figure]]):
                 if isinstance(content, pd.DataFrame):
                     figure.table = content
                 else:
-                    figure.plots = [plot for plot in content if len(drawable(plot))]
+                    figure.plots = [replace(plot, names=NAMES) for plot in content if len(drawable(plot))]
                     figure.missing = None if figure.plots else experiment
                 return figure
 
@@ -112,7 +144,7 @@ def _styles(plots: list[Plot], scales: dict[str, list[float]]) -> dict[str | Non
     spare = zip(itertools.cycle(_MUTED), itertools.cycle(_MARKERS[:-1]))
     for hue in dict.fromkeys(plot.hue for plot in plots if plot.hue):
         column = pd.concat([drawable(plot)[hue] for plot in plots if plot.hue == hue])
-        values, greys = categories(column), itertools.cycle([("#888888", "s"), ("#BBBBBB", "D"), ("#444444", "^")])
+        values, greys = categories(column), itertools.cycle([("#999999", "s"), ("#000000", "^"), ("#8C6D31", "D")])
         scale = sorted({*values, *scales.get(hue, [])}) if pd.api.types.is_numeric_dtype(column) else None
         styles[hue] = {}
         for value in values:
@@ -133,9 +165,10 @@ def _panels(plots: list[Plot]) -> tuple[list[tuple[int, Plot, pd.DataFrame, str]
     for plot in plots:
         data = drawable(plot)
         if plot.panel:
-            named = "" if plot.panel in ("op", "matrix", "method") else f"{title_of(plot.panel)} "
+            named = "" if plot.panel in ("op", "matrix", "method", "damage") else f"{title_of(plot.panel)} "
             parts = [
-                (data[data[plot.panel] == value], f"{named}{show(value)}") for value in categories(data[plot.panel])
+                (data[data[plot.panel] == value], f"{named}{plot.name(value)}")
+                for value in categories(data[plot.panel])
             ]
             split.append([(plot, part, f"{plot.title} {name}".strip()) for part, name in parts])
         else:
@@ -159,7 +192,7 @@ def _finish(ax: Axes, plot: Plot, title: str) -> None:
             scale("log")
             low, high = axis.get_view_interval()
             axis.set_major_locator(
-                LogLocator(subs=(1,) if high > 50 * low else (1, 2, 5), numticks=7)
+                LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=7)
                 if high > 5 * low
                 else MaxNLocator(4)
             )
@@ -169,6 +202,8 @@ def _finish(ax: Axes, plot: Plot, title: str) -> None:
         axis.set_major_formatter(FuncFormatter(lambda v, _: f"{v / 1000:g}k" if 1e3 <= abs(v) < 1e6 else f"{v:.7g}"))
     if plot.level is not None:
         ax.axhline(plot.level, color="#555555", linewidth=0.8, linestyle=":")
+    if plot.limits:
+        ax.set_ylim(*plot.limits)
     ax.set(xlabel=title_of(plot.x), ylabel=title_of(plot.y))
     ax.set_title(textwrap.fill(title[:80], 42), fontsize=9, y=1.0)
 
@@ -176,16 +211,7 @@ def _finish(ax: Axes, plot: Plot, title: str) -> None:
 def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, bytes]:
     """The figure as PNG and as PDF. Margins are fixed, since fitting them takes longer than drawing."""
     styles, (panels, columns) = _styles(plots, scales), _panels(plots)
-    handles = [
-        Line2D([], [], color=colour, marker=marker, label=_legend_entry(hue, value))
-        for hue, found in styles.items()
-        if hue
-        for value, (colour, marker, _) in found.items()
-    ]
-    if any("never" in plot.data and plot.data["never"].any() for plot in plots if isinstance(plot, Dots)):
-        handles.append(
-            Line2D([], [], color="black", marker="x", linestyle="none", label="not reached within so many steps")
-        )
+    handles = _legend(plots, styles)
     longest = max((len(str(handle.get_label())) for handle in handles), default=0)
     cell = _CELL[0] * (2 if len(panels) == 1 else 1)
     width = max(columns * cell, 0.075 * longest + 1)
@@ -198,11 +224,21 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
         for place, plot, data, title in panels:
             indent = left + 0.45 * isinstance(plot, Heat)  # Its rows may have long names.
             x, y = place % columns * cell + indent, (rows - 1 - place // columns) * _CELL[1] + bottom
-            size = (cell - indent - right) / width, (_CELL[1] - bottom - top) / height
+            lines = plot if isinstance(plot, Lines) else None
+            size = (
+                (cell - indent - right - 0.2 * bool(lines and lines.beside)) / width,
+                (_CELL[1] - bottom - top) / height,
+            )
             sibling = next((ax for ax, other, _ in drawn if other is plot and not isinstance(plot, Heat)), None)
-            ax = canvas.add_axes((x / width, y / height, *size), sharey=sibling)
+            ax = canvas.add_axes(
+                (x / width, y / height, *size), sharey=sibling, sharex=sibling if lines and lines.same_x else None
+            )
             ax.grid(alpha=0.2)
             plot.draw(ax, data, styles[plot.hue])
+            plot.draw_published(ax, data, styles[plot.hue])
+            if 1 < len(panels) <= len(letters := string.ascii_lowercase):
+                corner = (x - indent + 0.15) / width, (y + _CELL[1] - bottom - top + 0.08) / height
+                canvas.text(*corner, letters[len(drawn)], weight="bold", fontsize=11)
             drawn.append((ax, plot, title))
         for panel in drawn:
             _finish(*panel)
@@ -211,6 +247,26 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
         return encode(canvas, "png"), encode(canvas, "pdf")
 
 
-def _legend_entry(hue: str, value: object) -> str:
-    text = show(value) if isinstance(value, str) else f"{title_of(hue)} = {show(value)}"
-    return f" {text}"  # Matplotlib hides labels that begin with an underscore.
+def _legend(plots: list[Plot], styles: dict[str | None, Styles]) -> list[Artist]:
+    """An entry has a marker only if some plot draws it, and likewise a line."""
+    handles: list[Artist] = []
+    for hue, found in styles.items():
+        users = [plot for plot in plots if plot.hue == hue]
+        lined = any(isinstance(plot, Lines) or getattr(plot, "joined", False) for plot in users)
+        marked = any(not isinstance(plot, Lines) or plot.arrows for plot in users)
+        for value, (colour, marker, _) in found.items() if hue else ():
+            text = users[0].name(value) if isinstance(value, str) else f"{title_of(str(hue))} = {show(value)}"
+            style: Any = {"marker": marker if marked else None, "linestyle": "-" if lined else "none"}
+            # Matplotlib hides labels that begin with an underscore.
+            handles.append(Line2D([], [], color=colour, label=f" {text}", **style))
+    for column in dict.fromkeys(plot.beside for plot in plots if isinstance(plot, Lines) and plot.beside):
+        handles.append(Line2D([], [], label=f"{title_of(column)} (right axis)", **BESIDE))
+    if any("never" in plot.data and plot.data["never"].any() for plot in plots if isinstance(plot, Dots)):
+        handles.append(
+            Line2D([], [], color="black", marker="x", linestyle="none", label="not reached within so many steps")
+        )
+    if any(len(plot.stars(plot.data)) for plot in plots):
+        handles.append(Line2D([], [], label="published", **STAR))
+    if any(plot.stated for plot in plots):
+        handles.append(Patch(label="published range", **STATED))
+    return handles

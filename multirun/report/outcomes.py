@@ -3,23 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from grokking.multirun import statistics
 from grokking.storage.results import Results
-
-
-class Bounds(NamedTuple):
-    """What the runs show of a number. The two are equal unless some run ended too soon to tell."""
-
-    low: float
-    high: float
-
-    def times(self, factor: float) -> "Bounds":
-        return Bounds(factor * self.low, factor * self.high)
 
 
 @dataclass(frozen=True)
@@ -58,11 +48,6 @@ class Outcomes:
     def median(self) -> float:
         return statistics.median(self.steps, self.censored)
 
-    def bounds(self) -> Bounds:
-        """Of the median."""
-        median = self.median()
-        return Bounds(self.within + 1, math.inf) if math.isinf(median) else Bounds(median, median)
-
     def share(self) -> float:
         return statistics.share_reached(self.steps, self.censored)
 
@@ -77,13 +62,6 @@ class Outcomes:
         if waiting.max(initial=-1) >= reached.max():
             return f"{reached.min():,.0f} to >{waiting.max():,.0f}"
         return span(reached)
-
-    def interval(self) -> str:
-        """The median with its 95% interval."""
-        value, low, high = statistics.median_step(self.steps, censored=self.censored)
-        if math.isnan(low) or math.isinf(low):
-            return self.show(value)
-        return f"{self.show(value)} [{self.show(low)}, {self.show(high)}]"
 
     def missed(self) -> str:
         """A clause for the runs that did not get there, if there are any."""

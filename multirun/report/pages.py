@@ -6,28 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from grokking.multirun.report import settings
-from grokking.multirun.report.build import Report, Section, fill, write_csv
-from grokking.multirun.report.figure import Figure
+from grokking.multirun.report.build import Report, fill, write_csv
+from grokking.multirun.report.figure import Figure, render
+from grokking.multirun.report.studies import campaign
 from grokking.storage.events import EVENTS
 from grokking.storage.folder import write_atomically
 
-_MAIN: tuple[str, ...] = (
-    "geometry-table-1",
-    "geometry-nulls",
-    "geometry-6",
-    "geometry-7",
-    "geometry-forms",
-    "geometry-11",
-)
-_MAIN += (
-    "geometry-15",
-    "geometry-16",
-    "fourier-table-1",
-    "fourier-1",
-    "fourier-3",
-    "fourier-table-3",
-    "fourier-table-4",
-)
+_MAIN = [
+    *(f"geometry-{name}" for name in ("table-1", "nulls", 6, 7, "forms", 11, 14, 15, 16, "robustness", "circuit")),
+    *(f"fourier-{name}" for name in ("calibration", "table-1", 1, 3, "table-3", "table-4")),
+]
 
 
 def _escape(text: object) -> str:
@@ -39,21 +27,31 @@ def _markdown(table: pd.DataFrame) -> str:
     return "\n".join(f"| {' | '.join(map(_escape, line))} |" for line in lines)
 
 
-def write_pages(report: Report, docs: Path) -> list[Path]:
-    """Each page goes with a folder of its images and of the runs behind it. Call it after `report.write`."""
-    studies = [section for section in report.sections if section.verdicts is not None]
+def contents(report: Report) -> dict[str, list[Figure]]:
+    """The page that these runs make, if any, with its figures."""
     boards = next(section.figures for section in report.sections if section.title == "Leaderboards")
     main = [figure for figure in report.figures if figure.name in _MAIN]
-    contents = {"replication": main if report.verdicts().runs.any() else [], "leaderboard": [] if main else boards}
-    return [_write(report, docs, name, figures, studies) for name, figures in contents.items() if figures]
+    return {"replication": main} if main else {"leaderboard": boards} if boards else {}
 
 
-def _write(report: Report, docs: Path, name: str, figures: list[Figure], studies: list[Section]) -> Path:
+def text(report: Report, name: str, figures: list[Figure]) -> str:
+    studies = [section for section in report.sections if section.verdicts is not None]
+    values = {"report": report, "runs": report.results.runs, "studies": studies, "grids": campaign.table()}
+    return fill("page.md", name=name, figures=figures, table=_markdown, escape=_escape, **values)
+
+
+def write_pages(report: Report, docs: Path) -> list[Path]:
+    """Each page goes with a folder of its images and of the runs behind it."""
+    return [_write(report, docs, name, figures) for name, figures in contents(report).items()]
+
+
+def _write(report: Report, docs: Path, name: str, figures: list[Figure]) -> Path:
     folder, runs = docs / name, report.results.runs
     folder.mkdir(parents=True, exist_ok=True)
     for figure in figures:
         if figure.plots:
-            write_atomically(folder / f"{figure.name}.png", report.images[figure.name])
+            image = report.images.get(figure.name) or render(figure.plots, report.scales)[0]
+            write_atomically(folder / f"{figure.name}.png", image)
     varying = [
         column for column in settings.setting_columns(runs) if runs[column].astype(str).nunique(dropna=False) > 1
     ]
@@ -61,12 +59,5 @@ def _write(report: Report, docs: Path, name: str, figures: list[Figure], studies
         folder / "runs.csv",
         runs[["run", "setting", "seed", "status", "stale", "untreated", "steps", *EVENTS, "seconds", *varying]],
     )
-    values = {
-        "runs": runs,
-        "figures": figures,
-        "studies": studies,
-        "overrides": report.overrides,
-        "notes": report.notes,
-    }
-    write_atomically(page := docs / f"{name}.md", fill("page.md", name=name, table=_markdown, escape=_escape, **values))
+    write_atomically(page := docs / f"{name}.md", text(report, name, figures))
     return page

@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +20,10 @@ from grokking.storage.folder import write_atomically
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+STAR: Any = {"marker": "*", "markersize": 10, "color": "black", "markerfacecolor": "white", "linestyle": "none"}
+STAR |= {"markeredgewidth": 0.7, "zorder": 6}
+BESIDE: Any = {"color": "#555555", "linestyle": "--", "linewidth": 0.8}
+STATED: Any = {"color": "#F0E442", "alpha": 0.35, "linewidth": 0, "zorder": 0}
 
 
 class Style(NamedTuple):
@@ -42,6 +47,32 @@ class Plot:
     log: str = ""  # The axes that are logarithmic: "x", "y" or "xy".
     level: float | None = None  # A horizontal line to compare with.
     title: str = ""
+    _: KW_ONLY
+    published: pd.DataFrame | None = None  # Points to draw as stars, with the columns `x`, `y`, and any of the others.
+    stated: tuple[float, float] | None = None  # A published range of y, to shade.
+    limits: tuple[float, float] | None = None  # Of y.
+    names: Mapping[Any, str] = field(default_factory=dict)  # For readers, of the values of any column.
+
+    def name(self, value: object) -> str:
+        return self.names.get(value) or show(value)
+
+    def stars(self, data: pd.DataFrame) -> pd.DataFrame:
+        """The published points that belong with these rows."""
+        points = pd.DataFrame(columns=[self.x, self.y]) if self.published is None else self.published
+        for column in {self.panel, self.hue} & set(points):
+            points = points[points[column].isin(data[column])]
+        return points
+
+    def draw_published(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
+        if self.stated:
+            ax.axhspan(*self.stated, **STATED)
+        for _, point in self.stars(data).iterrows():
+            if (x := self.place(point, data, styles)) is not None:
+                fill = styles[point[self.hue]].colour if self.hue in point else "white"
+                ax.plot(x, point[self.y], **STAR | {"markerfacecolor": fill})
+
+    def place(self, point: pd.Series, data: pd.DataFrame, styles: Styles) -> float | None:
+        return float(point[self.x])
 
     def groups(self, data: pd.DataFrame, styles: Styles) -> list[tuple[pd.DataFrame, Any, str, str]]:
         if self.hue is None:
@@ -67,8 +98,16 @@ class Lines(Plot):
     low: str | None = None
     high: str | None = None
     arrows: bool = False
+    beside: str | None = None  # A column of shares, dashed, against an axis of its own on the right.
+    same_x: bool = False  # In all panels.
 
     def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
+        if self.beside:
+            right = ax.twinx()
+            right.set(ylim=(-0.03, 1.03), yticks=[0, 0.5, 1])
+            right.spines.right.set_visible(True)
+            for _, run in self.data[self.data.run.isin(data.run)].dropna(subset=self.beside).groupby("run"):
+                right.plot(run[self.x].to_numpy(), run[self.beside].to_numpy(), **BESIDE)
         for part, colour, marker, dash in self.groups(data, styles):
             runs = [run for _, run in part.groupby("run", sort=False)]
             banded = self.band and len(runs) > 1
@@ -100,18 +139,32 @@ class Dots(Plot):
     joined: bool = False
 
     def draw(self, ax: Axes, data: pd.DataFrame, styles: Styles) -> None:
-        order, groups = categories(self.data[self.x]), self.groups(data, styles)
-        for i, (part, colour, marker, _) in enumerate(groups):
-            x = part[self.x].map({value: n for n, value in enumerate(order)}).astype(float)
-            x += (i - (len(groups) - 1) / 2) * (0.3 if self.joined else 0.7) / len(groups) * (self.hue != self.x)
-            found = Outcomes.read(part, self.y)
-            ax.plot(x[~found.never], found.when[~found.never], marker, color=colour, markersize=3.5, alpha=0.7)
-            ax.plot(x[found.never], found.when[found.never], "x", color=colour, markersize=6)
+        order = categories(self.data[self.x])
+        for i, (part, colour, marker, _) in enumerate(self.groups(data, styles)):
+            x = part[self.x].map({value: n for n, value in enumerate(order)}).astype(float) + self._shift(i, data)
+            within = x.groupby(x)  # Seeds often tie, so each has a place of its own.
+            spread = (within.cumcount() + 0.5) / within.transform("size") - 0.5
+            apart, found = x + spread * min(0.3, 0.8 * self._room(data)), Outcomes.read(part, self.y)
+            ax.plot(apart[~found.never], found.when[~found.never], marker, color=colour, markersize=3, alpha=0.7)
+            ax.plot(apart[found.never], found.when[found.never], "x", color=colour, markersize=6)
             places = np.unique(x)
             middle = np.ma.masked_invalid([found[x.to_numpy() == place].median() for place in places])
             ax.plot(places, middle, "_", color=colour, markersize=10, linestyle="-" if self.joined else "none")
-        _label(ax, order)
+        _label(ax, list(map(self.name, order)))
         ax.set_xlim(-0.6, len(order) - 0.4)
+
+    def place(self, point: pd.Series, data: pd.DataFrame, styles: Styles) -> float | None:
+        if point[self.x] not in (order := categories(self.data[self.x])):
+            return None
+        hues = [value for value in styles if self.hue and (data[self.hue] == value).any()]
+        return order.index(point[self.x]) + (self._shift(hues.index(point[self.hue]), data) if self.hue in point else 0)
+
+    def _room(self, data: pd.DataFrame) -> float:
+        """The width that each colour has at one x."""
+        return 0.7 / (data[self.hue].nunique() if self.hue not in (None, self.x) else 1)
+
+    def _shift(self, index: int, data: pd.DataFrame) -> float:
+        return (index + 0.5) * self._room(data) - 0.35 if self.hue != self.x else 0
 
 
 @dataclass
@@ -156,8 +209,8 @@ class Heat(Plot):
             text = "" if np.isnan(cell) else f">{_brief(cells[row, column].within)}" if np.isinf(cell) else _brief(cell)
             dark = np.isfinite(cell) and norm(cell) < 0.5
             ax.text(column, row, text, ha="center", va="center", fontsize=7, color="white" if dark else "black")
-        _label(ax, xs)
-        ax.set_yticks(range(len(ys)), [_clip(show(y), 17) for y in ys], fontsize=8)
+        _label(ax, list(map(self.name, xs)))
+        ax.set_yticks(range(len(ys)), [_clip(self.name(y), 17) for y in ys], fontsize=8)
         ax.grid(False)
 
 
@@ -188,7 +241,7 @@ def _clip(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length // 2]}…{text[length // 2 - length + 1 :]}"
 
 
-def _label(ax: Axes, order: list[Any]) -> None:
-    labels = [_clip(show(value), 18) for value in order]
-    slanted = len(labels) * max(map(len, labels), default=0) > (36 if len(labels) < 5 else 24)
+def _label(ax: Axes, order: list[str]) -> None:
+    labels = [_clip(name, 18) for name in order]
+    slanted = len(labels) * max(map(len, labels), default=0) > (28 if len(labels) < 5 else 24)
     ax.set_xticks(range(len(order)), labels, rotation=30 * slanted, ha="right" if slanted else "center")

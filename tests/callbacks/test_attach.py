@@ -23,6 +23,8 @@ from helpers import merged, started, weights
 pytestmark = pytest.mark.filterwarnings("ignore")
 SETUP = [
     "setup=fourier",
+    "wd=1",
+    "fourier_count=modes",
     "batch_size=null",
     "warmup=0",
     "loss=plain",

@@ -10,7 +10,16 @@ from grokking.tasks.modular import build_task
 from grokking.training.run import Run
 from helpers import config, weights
 
-QUICK = ["setup=fourier", "p=23", "train_frac=0.5", "model.width=32", "model.hidden=96", "batch_size=null", "lr=5e-3"]
+QUICK = [
+    "setup=fourier",
+    "wd=1",
+    "p=23",
+    "train_frac=0.5",
+    "model.width=32",
+    "model.hidden=96",
+    "batch_size=null",
+    "lr=5e-3",
+]
 
 
 def found(*overrides):

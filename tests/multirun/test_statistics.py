@@ -110,9 +110,10 @@ def test_censoring_agrees_with_scipy(runs):
     assert statistics.share_reached(steps, censored) == pytest.approx(reached.probabilities[-1])
 
 
-def test_the_interval_is_over_seeds_not_runs():
-    estimate = statistics.mean(pd.Series([1, 1, 2, 2, 3, 3]), pd.Series([0, 0, 1, 1, 2, 2]))
-    assert estimate == pytest.approx((2, 2 - 4.3027 / 3**0.5, 2 + 4.3027 / 3**0.5), abs=1e-3)
+@given(st.lists(st.integers(0, 50), min_size=1, max_size=30))
+def test_the_exact_interval_is_scipys(values):
+    expected = stats.quantile_test(values).confidence_interval(0.95)
+    assert statistics.median_interval(values, values) == (None if len(values) < 6 else tuple(expected))
 
 
 def test_phase_points():

@@ -1,19 +1,26 @@
 """The tables and figures of the Fourier study, drawn from our runs."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
-from grokking.multirun import statistics
 from grokking.multirun.report.figure import Catalogue
-from grokking.multirun.report.outcomes import Outcomes, outcome, remarks, span
-from grokking.multirun.report.plots import Dots, Heat, Lines, Plot
+from grokking.multirun.report.outcomes import outcome, remarks, span
+from grokking.multirun.report.plots import Dots, Lines, Plot
+from grokking.multirun.report.studies import fourier_data as data
+from grokking.multirun.report.studies.evidence import Sample
+from grokking.multirun.report.studies.fourier_data import METHODS, TASKS, stage_1, stage_2, stage_4, steps_to_95
 from grokking.multirun.report.studies.study import ANY, Study
+from grokking.multirun.report.studies.verdicts import note
 
 FIGURES = Catalogue()
-CURRICULA = ["none", "frequency_ordered", "relevant_first", "small_p"]
-METHODS = ["none", "fourier", "spectral", "svd", "online_dim", "grokfast"]
-TASKS = ["add", "mul", "max", "greater"]
+_TIME = "steps to 95%"
+_PUBLISHED_2 = pd.DataFrame(
+    {"curriculum": name, "lam": lam, _TIME: step}
+    for name, row in data.PUBLISHED_2.items()
+    for lam, step in row.items()
+    if step != data.STALLED
+)
 _STAGE_1 = {
     "dim_energy": ("DiM's Fourier energy", "random bases", "0.937", "0.964"),
     "dim_energy_against_any_direction": ("the same", "a random direction of the stream", "", ""),
@@ -21,94 +28,77 @@ _STAGE_1 = {
     "distance_end": ("manifold distance at the end", "random bases", "0.007", "0.0025"),
     "distance_correlation": ("its correlation with test accuracy", "random bases", "", ""),
     "energy_embeddings": ("energy of the embeddings", "random bases", "0.82", "0.82"),
-    "energy_operand": ("energy at the operand", "random bases", "", ""),
     "energy_post_attention": ("energy after attention", "random bases", "", ""),
     "energy_post_mlp": ("energy after the MLP", "random bases", "0.96", "0.96"),
     "attention_rank": ("attention effective rank", "the untrained model", "7", "8"),
     "fourier_ablation_loss": ("points lost to Fourier ablation", "random subspaces", "97.3", ""),
     "dim_ablation_loss": ("points lost to DiM ablation", "random directions", "0.03", ""),
 }
-_STAGE_2: dict[str, list[object]] = {
-    "none": ["stalled", 9361, 5290, 2156, 1416],
-    "frequency_ordered": [29819, 10117, 10094, 10050, 10055],
-    "relevant_first": [12559, 12811, 11027, 15546, 10059],
-    "small_p": [37963, 35930, 15852, 15658, 15246],
-}
-_STAGE_3: dict[str, list[object]] = {
-    "add": ["stalled", 1416, "stalled", "stalled", "stalled", "stalled"],
-    "mul": ["stalled", "stalled", 23217, "", "stalled", 41688],
-    "max": [50, 52, 52, "", 209, 2092],
-    "greater": [57, 60, 59, "", 500, 66],
-}
-_STAGE_4 = {
-    (1, 0): "1.1%, 4.7%, 0.158, 0.138",
-    (1, 10): "25.7%, 15.9%, 0.776, 0.768",
-    (2, 10): "35%, 32%, 0.776, 0.762",
-    (2, 1): "33%, 63%, 0.71, 0.73",
-}
 
 
-def stage_1(study: Study, table: str, p: Any = None, **equal: object) -> pd.DataFrame:
-    runs = study.select("fourier", having=table, **({} if p is None else {"p": p}))
-    return study.rows(table, runs, "p", **equal)
+def _median(rows: pd.DataFrame, column: str) -> str:
+    return note(lambda: f"{Sample.of(rows, column):.3g}")
 
 
-def stage_2(study: Study, curriculum: str | list[str] = CURRICULA) -> pd.DataFrame:
-    """A run with no penalty counts as λ = 0. A small-p run's steps include the small model's."""
-    runs = pd.concat(
-        [study.select("fourier", "fourier", curriculum, lam=ANY), study.maybe("fourier", "none", curriculum)]
+def _stated(step: int | str | None) -> str:
+    return f"{step:,}" if isinstance(step, int) else step or ""
+
+
+@FIGURES.add("fourier-calibration", "Calibration of the weight decay", "calibration")
+def calibration(study: Study) -> pd.DataFrame:
+    """Steps to 95% on each seed. The fit is the decay at which the medians match the published times, on average
+    over λ and by least squares in the logarithms. Fitted numbers are no verdict, and these seeds are in none."""
+    runs = outcome(data.calibration(study), "t95").sort_values("seed")
+    fit = data.fitted_decay(runs)
+    return pd.DataFrame(
+        {
+            "λ": f"{lam:g}",
+            "wd": f"{wd:g}",
+            "ours": "; ".join(f"{'>' * run.never}{run.when:,.0f}" for run in cell.itertuples()),
+            "published": f"{cell.published.iloc[0]:,.0f}",
+            "fitted wd": f"{fit:.2g}" if pd.notna(fit) else "too few runs",
+        }
+        for (lam, wd), cell in runs.groupby(["lam", "wd"])
     )
-    before = runs.get("curriculum.small_p.steps", pd.Series(0, index=runs.index)).fillna(0)
-    runs = runs.assign(lam=runs.lam.fillna(0), **{c: runs[c] + before for c in ("t95", "t_held", "steps", "budget")})
-    return runs.drop_duplicates(["curriculum", "lam", "seed"])
-
-
-def stage_4(study: Study) -> pd.DataFrame:
-    runs = study.select("multi_op", ["none", "dual"], lam=ANY, layers=ANY, having="fourier_energy_dlog")
-    finals = {
-        name: study.last(runs, name)
-        for name in ("test_acc_add", "test_acc_mul", "fourier_energy", "fourier_energy_dlog")
-    }
-    return runs.assign(lam=runs.lam.fillna(0), layers=runs["model.layers"].astype(int), **finals)
-
-
-def steps_to_95(runs: pd.DataFrame, event: str = "t95") -> str:
-    if runs.empty:
-        return "not run"
-    found = Outcomes.of(runs, event)
-    if found.never.all():
-        return f"0/{len(runs)} within {span(found.when)}"
-    return found.interval() + found.missed() + remarks({"fell back": runs.fell_back.sum() * (event == "t95")})
 
 
 @FIGURES.add("fourier-table-1", "Stage 1. The manifold in numbers", "stage1")
 def table_1(study: Study) -> pd.DataFrame:
-    """Addition, in the natural basis: the mean over seeds with its 95% interval."""
+    """Addition, in the natural basis: the median over seeds with its interval. Energies count bins."""
     table, lines = stage_1(study, "manifold", ANY, basis=["natural", "none"]), []
     for p, part in table.groupby("p"):
         for quantity, (name, control, *published) in _STAGE_1.items():
-            rows = part[part.quantity == quantity]
-            ours, theirs = (f"{statistics.mean(rows[column], rows.seed):.3g}" for column in ("value", "control"))
+            merged, bins = (part[part.quantity == quantity + ending] for ending in ("", "_bins"))
+            rows = bins if len(bins) else merged
+            cells = {"ours": (rows, "value"), "in modes": (merged, "value"), "control": (rows, "control")}
+            text = {title: _median(*cell) for title, cell in cells.items()}
+            text |= {"in modes": text["in modes"] * bool(len(bins)), "control": f"{text['control']} ({control})"}
             stated = dict(zip([59, 113], published, strict=True)).get(p, "")
-            lines.append(
-                {"p": p, "quantity": name, "published": stated, "ours": ours, "control": f"{theirs} ({control})"}
-            )
+            lines.append({"p": p, "quantity": name, "published": stated} | text)
     return pd.DataFrame(lines)
 
 
 @FIGURES.add("fourier-1", "Stage 1. Grokking as a move onto the manifold", "stage1")
 def figure_1(study: Study) -> list[Plot]:
-    """Addition, a line for each seed: accuracy, the Fourier energy at each site, and the manifold distance."""
-    energy = stage_1(study, "manifold_curves", basis="natural")
+    """Addition, a line for each seed: accuracy, the Fourier energy at each site, and the manifold distance. The
+    operand's site is left out, as its energy is the embeddings'."""
+    energy = stage_1(study, "manifold_curves", basis="natural").query("site != 'operand'")
     curves = study.curves(energy[["run"]].drop_duplicates()).rename(
         columns={"train_acc": "training", "test_acc": "test"}
     )
-    stream = energy[energy.site == "post_mlp"]
-    sites = pd.concat([energy, stream.assign(site="random bases, post_mlp", energy=stream.control)])
+    stream, end = energy[energy.site == "post_mlp"], data.PUBLISHED_1[59]
+    sites = pd.concat([energy, stream.assign(site="random bases, after the MLP", energy_bins=stream.control_bins)])
+    accuracy = curves.melt(["run", "step"], ["training", "test"], "split", "accuracy")
+    grokked = pd.DataFrame({"step": [end], "accuracy": 0.95, "split": "test"})
+    finals = pd.DataFrame({"step": end, "fourier_energy_bins": [0.82, 0.96], "site": ["embeddings", "post_mlp"]})
+    distances = pd.DataFrame({"step": [0, end], "manifold_distance": [0.92, 0.007]})
+    stream = stream.assign(manifold_distance=1 - stream.energy_bins)
     return [
-        Lines(curves.melt(["run", "step"], ["training", "test"], "split", "accuracy"), "step", "accuracy", "split"),
-        Lines(sites.rename(columns={"energy": "Fourier energy"}), "step", "Fourier energy", "site"),
-        Lines(stream.assign(manifold_distance=1 - stream.energy), "step", "manifold_distance", "op", log="y"),
+        Lines(accuracy, "step", "accuracy", "split", published=grokked),
+        Lines(
+            sites.assign(fourier_energy_bins=sites.energy_bins), "step", "fourier_energy_bins", "site", published=finals
+        ),
+        Lines(stream, "step", "manifold_distance", "site", log="y", published=distances),
     ]
 
 
@@ -128,6 +118,9 @@ def figure_2(study: Study) -> list[Plot]:
             "removed",
             "points lost",
             "direction",
+            published=pd.DataFrame(
+                {"removed": ["Fourier subspace", "DiM"], "points lost": [97.3, 0.03], "direction": "the study's"}
+            ),
         ),
         Dots(stage_1(study, "activation_addition"), "multiple", "test_acc", "direction", joined=True),
     ]
@@ -135,43 +128,51 @@ def figure_2(study: Study) -> list[Plot]:
 
 @FIGURES.add("fourier-table-2", "Stage 2. Steps to 95%, by curriculum and λ", "stage2")
 def table_2(study: Study) -> pd.DataFrame:
-    """The median over seeds with its 95% interval. Small-p transfer includes the small model's steps."""
+    """The median over seeds with its interval. Small-p transfer includes the small model's steps."""
     runs = stage_2(study)
     return pd.DataFrame(
         {
             "curriculum": name,
-            "λ": lam,
-            "published": stated,
+            "λ": f"{lam:g}",
+            "published": _stated(stated),
             "ours": steps_to_95(cell),
             "held": steps_to_95(cell, "t_held"),
         }
-        for name, row in _STAGE_2.items()
-        for lam, stated in zip(["0", "0.01", "0.1", "1", "10"], row, strict=True)
-        for cell in [runs[(runs.curriculum == name) & (runs.lam == float(lam))]]
+        for name, row in data.PUBLISHED_2.items()
+        for lam, stated in row.items()
+        for cell in [runs[(runs.curriculum == name) & (runs.lam == lam)]]
     )
 
 
 @FIGURES.add("fourier-3", "Stage 2. The Fourier penalty", "stage2")
 def figure_3(study: Study) -> list[Plot]:
-    """Addition: accuracy and energy at each λ without a curriculum, and median t95 with each; then each basis
+    """Addition: accuracy and energy at each λ without a curriculum, and t95 with each that was run; then each basis
     at λ = 10."""
-    runs = stage_2(study)
+    runs = stage_2(study).sort_values("curriculum", key=lambda names: names.map(data.CURRICULA.index))
     plain = runs[runs.curriculum == "none"]
     curves = study.curves(plain).drop(columns="lam").merge(plain[["run", "lam"]])
-    bases = outcome(study.select("fourier", "fourier", op=["add", "mul"], basis=ANY), "t95", "steps to 95%")
+    bases = outcome(data.select(study, "fourier", op=["add", "mul"], basis=ANY), "t95", _TIME)
+    crossings = _PUBLISHED_2.query("curriculum == 'none'").rename(columns={_TIME: "step"}).assign(test_acc=0.95)
     return [
-        Lines(curves, "step", "test_acc", "lam", log="x", band=True),
-        Lines(curves, "step", "fourier_energy", "lam", log="x", band=True),
-        Heat(outcome(runs, "t95", "t95"), "lam", "curriculum", title="steps to 95%", value="t95"),
-        Dots(bases, "intervention.fourier.basis", "steps to 95%", "op", log="y"),
+        Lines(curves, "step", "test_acc", "lam", log="x", band=True, published=crossings),
+        Lines(curves, "step", "fourier_energy_bins", "lam", log="x", band=True),
+        Dots(outcome(runs, "t95", _TIME), "lam", _TIME, "curriculum", log="y", joined=True, published=_PUBLISHED_2),
+        Dots(bases, "intervention.fourier.basis", _TIME, "op", log="y"),
     ]
+
+
+def _stage_3(study: Study, having: str | None = None) -> pd.DataFrame:
+    """On the two quick tasks, online DiM has a period short enough to act."""
+    runs = data.select(study, METHODS, op=TASKS, period=[10, 500], having=having)
+    period = runs.get("intervention.online_dim.period", pd.Series(float("nan"), runs.index))
+    return runs[period.isna() | ((period == 10) == runs.op.isin(TASKS[2:]))]
 
 
 @FIGURES.add("fourier-table-3", "Stage 3. Steps to 95%, by task and method", "stage3")
 def table_3(study: Study) -> pd.DataFrame:
-    """The median over seeds with its 95% interval. An untreated run ended before its method first acted."""
-    runs = study.select("fourier", METHODS, op=TASKS)
-    untreated = study.maybe("fourier", METHODS, op=TASKS, untreated=True)
+    """The median over seeds with its interval. An untreated run ended before its method first acted."""
+    runs = _stage_3(study)
+    untreated = study.maybe("fourier", METHODS, op=TASKS, period=ANY, untreated=True)
 
     def cell(op: str, method: str) -> str:
         counted, others = (some[(some.op == op) & (some.intervention == method)] for some in (runs, untreated))
@@ -181,32 +182,44 @@ def table_3(study: Study) -> pd.DataFrame:
         {
             "task": op,
             "method": method,
-            "published": stated,
+            "published": _stated(stated),
             "ours": cell(op, method),
         }
-        for op, row in _STAGE_3.items()
-        for method, stated in zip(METHODS, row, strict=True)
+        for op, row in data.PUBLISHED_3.items()
+        for method, stated in row.items()
     )
 
 
 @FIGURES.add("fourier-4", "Stage 3. Methods that do not know the basis", "stage3")
 def figure_4(study: Study) -> list[Plot]:
     """Test accuracy, then the embeddings' effective rank. A line for each seed."""
-    curves = study.curves(study.select("fourier", METHODS, op=TASKS, having="effective_rank"))
-    return [Lines(curves, "step", column, "intervention", "op", "x") for column in ("test_acc", "effective_rank")]
+    curves = study.curves(_stage_3(study, "effective_rank"))
+    crossings = pd.DataFrame(
+        {"op": op, "intervention": method, "step": step, "test_acc": 0.95}
+        for op, row in data.PUBLISHED_3.items()
+        for method, step in row.items()
+        if isinstance(step, int)
+    )
+    return [
+        Lines(curves, "step", "test_acc", "intervention", "op", "x", published=crossings),
+        Lines(curves, "step", "effective_rank", "intervention", "op", "x"),
+    ]
 
 
 @FIGURES.add("fourier-table-4", "Stage 4. Two operations in one model", "stage4")
 def table_4(study: Study) -> pd.DataFrame:
-    """At the last step, the mean over seeds: accuracy on add and mul, then energy in the natural and dlog bases.
+    """At the last step, the median over seeds: accuracy on add and mul, then energy in the natural and dlog bases.
     The study ran 200,000 steps."""
+
+    def cell(values: Sequence[float]) -> str:
+        return "{:.1%}, {:.1%}, {:.3f}, {:.3f}".format(*values) if values else ""
+
     return pd.DataFrame(
         {
             "layers": layers,
             "λ": f"{lam:g}",
-            "published": _STAGE_4.get((layers, lam), ""),
-            "ours": f"{runs.test_acc_add.mean():.1%}, {runs.test_acc_mul.mean():.1%}, "
-            f"{runs.fourier_energy.mean():.3f}, {runs.fourier_energy_dlog.mean():.3f}",
+            "published": cell(data.PUBLISHED_4.get((layers, lam), [])),
+            "ours": cell(list(runs[data.FINALS].median())),
             "steps": span(runs.steps),
             "seeds": len(runs),
         }
@@ -217,9 +230,11 @@ def table_4(study: Study) -> pd.DataFrame:
 @FIGURES.add("fourier-5", "Stage 4. Accuracy and energy for each operation", "stage4")
 def figure_5(study: Study) -> list[Plot]:
     """A line for each seed."""
-    runs = stage_4(study)
-    runs = runs.assign(
-        model=[f"{n} layer{'s' * (n > 1)}, λ = {lam:g}" for n, lam in zip(runs.layers, runs.lam, strict=True)]
-    )
-    columns = ("test_acc_add", "test_acc_mul", "fourier_energy", "fourier_energy_dlog")
-    return [Lines(study.curves(runs, "model"), "step", column, "model") for column in columns]
+
+    def named(layers: int, lam: float) -> str:
+        return f"{layers} layer{'s' * (layers > 1)}, λ = {lam:g}"
+
+    runs, finals = stage_4(study), pd.DataFrame(data.PUBLISHED_4.values(), columns=data.FINALS)
+    curves = study.curves(runs.assign(model=list(map(named, runs.layers, runs.lam))), "model")
+    finals = finals.assign(model=[named(*key) for key in data.PUBLISHED_4], step=200_000)
+    return [Lines(curves, "step", column, "model", published=finals) for column in data.FINALS]

@@ -6,9 +6,13 @@ from typing import Any
 import pandas as pd
 
 from grokking.multirun import statistics
-from grokking.multirun.report.outcomes import Bounds, Outcomes, outcome, span
-from grokking.multirun.report.studies.study import ANY, GROKKING_OPS, PAPER_OPS, MissingRunsError, Study
+from grokking.multirun.report.outcomes import outcome
+from grokking.multirun.report.studies.evidence import LOOKS, Sample, bounds, complete
+from grokking.multirun.report.studies.study import ANY, GROKKING_OPS, OTHER_OPS, PAPER_OPS, MissingRunsError, Study
 
+PUBLISHED_T90 = {"add": 2933, "sub": 3433, "mul": 2633, "x2_y2": 1867}
+CANNOT_GROK = [*OTHER_OPS, "random_labels"]
+LONG_ENOUGH = 7500  # The steps after which the paper says that a run does not grok.
 STRENGTH, BASIS = "intervention.project.strength", "intervention.project.basis"
 WITH_CONTROL = [*PAPER_OPS, "random_labels"]
 
@@ -76,28 +80,39 @@ def intervened(study: Study, intervention: str, **conditions: Any) -> pd.DataFra
     return by_op(runs)
 
 
-def mean_step(runs: pd.DataFrame, event: str) -> tuple[Bounds, str]:
-    """The mean over seeds, also as text. A run that did not get there makes it a lower bound."""
-    found = Outcomes.of(runs, event)
-    mean = statistics.mean(found.when, runs.seed)
-    if not found.never.any():
-        return Bounds(mean.value, mean.value), f"{mean:,.0f}"
-    text = f"not within {span(found.when)}" if found.never.all() else f">{mean.value:,.0f}{found.missed()}"
-    return Bounds(mean.value, math.inf), text
+def all_of(table: pd.DataFrame, ops: list[str] = GROKKING_OPS) -> pd.DataFrame:
+    """The seeds that have every one of these operations."""
+    return complete(table[table.op.isin(ops)], "op", cells=len(ops))
 
 
-def mean_delay(runs: pd.DataFrame) -> tuple[Bounds, str]:
-    """Of `intervened` runs against their baselines, likewise. A baseline that did not grok makes it an upper bound."""
-    mean, missed = statistics.mean(runs.stop_step - runs.baseline, runs.seed), Outcomes.read(runs, "stop_step").missed()
-    if late := runs.baseline_never.sum():
-        value = "unknown" if missed else f"under {mean.value:+,.0f}"
-        text = f"{value} ({late}/{len(runs)} baselines not within {span(runs.baseline[runs.baseline_never])}{missed})"
-    else:
-        text = f"over {mean.value:+,.0f} ({missed.removeprefix(', ')})" if missed else f"{mean:+,.0f}"
-    return Bounds(-math.inf if late else mean.value, math.inf if missed else mean.value), text
+def per_run(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    return table.groupby(["run", "seed", "op"], as_index=False)[list(columns)].median()
 
 
-def mean_where_known(runs: pd.DataFrame, column: str, spec: str = ",.0f") -> str:
-    """For a lead, which only runs with both of its events have."""
-    known = runs[column].count()
-    return f"{statistics.mean(runs[column], runs.seed):{spec}}" + f" in {known}/{len(runs)}" * int(known < len(runs))
+def well_seeded(runs: pd.DataFrame) -> pd.DataFrame:
+    """Without the rates that are too slow to have had more than a few seeds, and then the seeds that lack a run."""
+    seeds = runs.groupby(["op", "lr"]).seed.transform("nunique")
+    runs = complete(runs[seeds >= min(LOOKS[0], seeds.max())], "op", "lr")
+    if runs.lr.nunique() < 3:
+        raise MissingRunsError
+    return runs
+
+
+def lead(runs: pd.DataFrame, over: str = "mean", relative: bool = False) -> Sample:
+    """Of `timed` runs. Without an onset it is less than nothing, and without a t90 unknown."""
+    earliest, latest = bounds(runs, "t_onset")
+    unit = runs.t90 if relative else 1
+    return Sample.bounded(runs, (runs.t90 - latest) / unit, (runs.t90 - earliest) / unit, over)
+
+
+def delay(study: Study, intervention: str, op: str = "add", **conditions: Any) -> Sample:
+    """Of the stop step, as a share of the same seed's baseline's."""
+    runs = study.select(intervention=intervention, op=op, **conditions)
+    return Sample.steps(runs, "t_stop") / Sample.steps(study.select(op=op), "t_stop") - 1
+
+
+def defect_ratios(study: Study, runs: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    """At each step that both have, each run's defect over that of the `other` of its operation and seed."""
+    ours, theirs = (study.curves(some)[["run", "op", "seed", "step", "defect"]].dropna() for some in (runs, others))
+    both = ours.merge(theirs.rename(columns={"run": "other", "defect": "theirs"}), on=["op", "seed", "step"])
+    return both.assign(ratio=(both.defect / both.theirs).replace(math.inf, math.nan))

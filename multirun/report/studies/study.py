@@ -2,12 +2,14 @@
 
 import functools
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from grokking.config import Role, built_in, keys_with
 from grokking.multirun import statistics
 from grokking.multirun.plugins.compose import compose
 from grokking.multirun.report import settings
@@ -32,15 +34,18 @@ class MissingRunsError(LookupError):
 class Study:
     """`overrides` say how the runs at hand depart from the published set-ups, as in `p=23`.
 
-    `runs` are those that count: finished, and neither stale nor untreated.
+    `runs` are those that count: finished, and neither stale nor untreated. With `seeds`, only theirs do.
     """
 
-    def __init__(self, results: Results, out: Path, overrides: Sequence[str] = ()) -> None:
+    def __init__(
+        self, results: Results, out: Path, overrides: Sequence[str] = (), seeds: Collection[int] | None = None
+    ) -> None:
         self.results, self.out, self.overrides = results, out, tuple(overrides)
-        self._finished = finished = with_falls(results)[results.runs.status.isin(FINISHED)]
+        finished = with_falls(results)[results.runs.status.isin(FINISHED)]
+        self._finished = finished = finished if seeds is None else finished[finished.seed.isin(seeds)]
         self.runs = finished[~finished.stale & ~finished.untreated]
         self.table = functools.cache(results.table)
-        self._timing = functools.cache(self._time)
+        self._timing, self._having = functools.cache(self._time), functools.cache(self._runs_having)
         self._curves = dict(list(results.metrics.groupby("run", sort=False)))
 
     def select(
@@ -59,21 +64,22 @@ class Study:
         are the runs that do not count because they ended before their intervention acted.
         """
         among = self._finished[~self._finished.stale & self._finished.untreated] if untreated else self.runs
-        parts = [
-            self._matching(among, setup, name, phase, conditions)
-            for name in _listed(intervention)
-            for phase in _listed(curriculum)
+        names, phases = _listed(intervention), _listed(curriculum)
+        matching = [
+            setting
+            for setting, options in self._settings.items()
+            if options["setup"] == setup
+            and options["intervention"] in names
+            and options["curriculum"] in phases
+            and self._matches(options, conditions)
         ]
-        runs = pd.concat(parts)
+        runs = among[among.setting.isin(matching)]
         if having and len(runs):
-            metrics = self.results.metrics
-            source = metrics[metrics[having].notna()] if having in metrics else self.table(having)
-            runs = runs[runs.run.isin(source.run)]
+            runs = runs[runs.run.isin(self._having(having))]
         if runs.empty:
             raise MissingRunsError
-        same = [c for c in settings.setting_columns(runs) if not c.startswith(_MEASURING)] + ["seed"]
-        runs = runs.sort_values("steps", ascending=False, kind="stable")
-        return runs[~runs[same].astype(str).duplicated()].sort_index()
+        longest = runs.steps.sort_values(ascending=False, kind="stable").index
+        return runs.drop(index=longest[self._trainings[longest].duplicated()])
 
     def maybe(self, *arguments: Any, **conditions: Any) -> pd.DataFrame:
         """As `select`, but empty where that would raise."""
@@ -111,11 +117,13 @@ class Study:
                 found[path.stem] = runs
         return found
 
-    def tuned(self, setup: str, op: str) -> pd.DataFrame:
-        """The scoring runs of the set-up's own optimiser, with lr and wd tuned on other seeds."""
-        plain = self.maybe(setup, op=op, lr=ANY, wd=ANY)
-        found = (runs[runs.run.isin(plain.run)] for runs in self.scored.values())
-        return next((runs for runs in found if runs.method.nunique() == 1), plain.iloc[:0])
+    def tuned(self, setup: str, intervention: str = "none", **conditions: Any) -> pd.DataFrame:
+        """The scoring runs of the one method whose options were tuned on other seeds. Those are `ANY` here."""
+        wanted = self._trainings[self.select(setup, intervention, **conditions).index]
+        for runs in self.scored.values():
+            if (found := runs[self._trainings[runs.index].isin(wanted).to_numpy()]).method.nunique() == 1:
+                return found
+        raise MissingRunsError
 
     def curves(self, runs: pd.DataFrame, *columns: str) -> pd.DataFrame:
         """The runs' records, with these columns of the runs beside them."""
@@ -140,29 +148,63 @@ class Study:
         """Each run's last value of a metric."""
         return runs.run.map(self.results.metrics.groupby("run")[column].last())
 
+    def curve(self, run: str, column: str) -> pd.Series:
+        """One run's values of a metric, by step."""
+        return self._curves[run].set_index("step")[column].dropna()
+
     def _time(self, run: str, floor: float, column: str) -> dict[str, float]:
         curve = self._curves[run]
         wanted = [c for c in ("step", "train_loss", "train_acc", "test_acc", "weight_norm", column) if c in curve]
         return statistics.timing(curve[wanted].to_dict("records"), floor, column)
 
-    def _matching(
-        self, runs: pd.DataFrame, setup: str, intervention: str, curriculum: str, conditions: dict[str, Any]
-    ) -> pd.DataFrame:
-        if len(runs):
-            runs = runs[(runs.setup == setup) & (runs.intervention == intervention) & (runs.curriculum == curriculum)]
-        if runs.empty:
-            return runs
-        defaults, keep = _published(self.overrides, setup, intervention, curriculum), pd.Series(True, index=runs.index)
-        keep &= runs.skip_zero == ((runs.op == "mul") & (setup in ("geometry", "slow")))
-        for column in settings.setting_columns(runs):
-            values, leaf = runs[column], column.rpartition(".")[2]
-            if column in _DEFECT_OPTIONS:
-                keep &= values.isna() | (values == _DEFECT_OPTIONS[column])
-            elif not column.startswith((*_MEASURING, "skip_zero")) and (column in defaults or values.notna().any()):
+    def _runs_having(self, name: str) -> pd.Series:
+        metrics = self.results.metrics
+        return (metrics.run[metrics[name].notna()] if name in metrics else self.table(name).run).drop_duplicates()
+
+    @functools.cached_property
+    def _settings(self) -> dict[str, dict[str, Any]]:
+        """Each setting's options. One that is older than an option has its neutral value."""
+        first, found = self._finished.drop_duplicates("setting"), {}
+        for setting, row in zip(first.setting, first[settings.setting_columns(first)].to_dict("records"), strict=True):
+            options = {column: None if pd.isna(value) else value for column, value in row.items()}
+            for column, target in row.items():
+                neutral = built_in.NEUTRAL.get(built_in.short_id(str(target)), {}) if "._target_" in column else {}
+                for name, value in neutral.items():
+                    if options.get(key := column.replace("_target_", name)) is None:
+                        options[key] = value
+            found[setting] = options
+        return found
+
+    @functools.cached_property
+    def _trainings(self) -> pd.Series:
+        """For each run, a name that is the same for those that differ only in how they were measured."""
+        names = {
+            setting: repr([(k, v) for k, v in sorted(options.items()) if not k.startswith(_MEASURING)])
+            for setting, options in self._settings.items()
+        }
+        return self._finished.setting.map(names).astype(str) + self._finished.seed.astype(str)
+
+    def _matches(self, options: dict[str, Any], conditions: dict[str, Any]) -> bool:
+        defaults = _published(self.overrides, options["setup"], options["intervention"], options["curriculum"])
+        for column, value in options.items():
+            leaf = column.rpartition(".")[2]
+            if column == "skip_zero":
+                wanted = options["op"] == "mul" and options["setup"] in ("geometry", "slow")
+            elif column in _DEFECT_OPTIONS:
+                wanted = [None, _DEFECT_OPTIONS[column]]
+            elif column.startswith(_MEASURING) or (value is None and column not in defaults):
+                continue
+            else:
                 wanted = conditions.get(leaf, defaults.get(column, _WINDOW.get(leaf)))
-                if wanted is not ANY:
-                    keep &= values.isna() if wanted is None else values.isin(_listed(wanted))
-        return runs[keep]
+            if wanted is not ANY and value not in _listed(wanted):
+                return False
+        return True
+
+
+def departures(overrides: Sequence[str]) -> list[str]:
+    """Without those that only say where or how the runs were computed."""
+    others = {*keys_with(Role.COMMAND), "hydra", "logger", "compile", "fuse", "seed"}
+    return [override for override in overrides if re.split("[./=]", override.lstrip("+~"))[0] not in others]
 
 
 @functools.cache

@@ -1,82 +1,120 @@
-"""A verdict on a published claim, computed from the runs by a stated rule."""
+"""The result and the interpretation of a published claim, computed from the runs by a stated rule."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
 
-from grokking.multirun.report.outcomes import Bounds
+from grokking.multirun.report.studies.evidence import Evidence
 from grokking.multirun.report.studies.study import MissingRunsError, Study
 
-
-def at_most(left: Bounds | float, right: Bounds | float) -> bool | None:
-    """None if the runs ended too soon to tell, here and in the functions below."""
-    a, b = (side if isinstance(side, Bounds) else Bounds(side, side) for side in (left, right))
-    return True if a.high <= b.low else False if a.low > b.high else None
-
-
-def below(left: Bounds | float, right: Bounds | float) -> bool | None:
-    return opposite(at_most(right, left))
+REPLICATES, CONTRADICTED, INCONCLUSIVE = "replicates", "contradicted", "inconclusive"
+NOT_COMPARABLE, NOT_RUN = "not comparable", "not run"
+SPECIFIC, IN_CONTROL, NUMERICAL, OPEN = "specific", "also in its control", "numerical", "open"
+CONCEDED = "conceded by the author"
 
 
-def between(low: float, value: Bounds, high: float) -> bool | None:
-    return every([at_most(low, value), at_most(value, high)])
+@dataclass(frozen=True)
+class Control:
+    """`too` is the evidence that the control has the effect as well, and `then` what that would mean."""
+
+    text: str
+    too: Evidence | None = None  # None if it is only there to be read.
+    then: str = IN_CONTROL
 
 
-def opposite(answer: bool | None) -> bool | None:
-    return None if answer is None else not answer
+def control(get: Callable[[], Control]) -> Control:
+    """A control that was not run leaves the interpretation open, and the result as it is."""
+    try:
+        return get()
+    except MissingRunsError:
+        return Control(NOT_RUN, Evidence())
 
 
-def every(answers: Iterable[bool | None]) -> bool | None:
-    found = set(answers)
-    return False if False in found else None if None in found else True
+def note(get: Callable[[], str]) -> str:
+    try:
+        return get()
+    except MissingRunsError:
+        return NOT_RUN
 
 
-@dataclass
+@dataclass(frozen=True)
 class Finding:
-    """`holds` is None if the runs are too few or too short for the rule to apply."""
+    """A claim is not `comparable` if its number was fitted, or forced by a choice of ours.
 
-    runs: pd.DataFrame
+    One that rests on `our_reading` of what its author left open can replicate, and cannot be contradicted.
+    """
+
     ours: str
-    holds: bool | None
-    control: str = ""
-    control_too: bool | None = False  # None if the rule needs a control that has not been run, or not for long enough.
+    evidence: Evidence
+    control: Control = Control("")
+    conceded: bool = False
+    comparable: bool = True
+    our_reading: bool = False
 
     @property
-    def verdict(self) -> str:
-        if self.holds is None or (self.holds and self.control_too is None):
-            return "not run"
-        return "fails" if not self.holds else "artefact" if self.control_too else "replicates"
+    def result(self) -> str:
+        holds = self.evidence.holds
+        if not self.evidence.seeds:
+            return NOT_RUN
+        if not self.comparable or (holds is False and self.our_reading):
+            return NOT_COMPARABLE
+        return INCONCLUSIVE if holds is None else REPLICATES if holds else CONTRADICTED
+
+    @property
+    def wants_seeds(self) -> bool:
+        return self.result == INCONCLUSIVE and not self.evidence.censored
+
+    @property
+    def interpretation(self) -> str:
+        """Only an effect that is there has one."""
+        if self.result != REPLICATES:
+            return ""
+        too = self.control.too
+        parts = [{True: self.control.then, False: SPECIFIC, None: OPEN}[too.holds]] if too else []
+        return "; ".join(parts + [CONCEDED] * self.conceded)
 
 
-Test = Callable[[Study], Finding]
+Rule = Callable[[Study], Finding]
 
 
-class Claims(list[Callable[[Study], dict[str, object]]]):
-    """A study's claims. A test's docstring is its rule."""
+@dataclass(frozen=True)
+class Claim:
+    """`grids` are the experiments whose runs decide it. Its rule's docstring states the margin."""
 
-    def add(self, claim: str, published: str, experiment: str) -> Callable[[Test], Test]:
-        def register(test: Test) -> Test:
-            def judge(study: Study) -> dict[str, object]:
-                try:
-                    found = test(study)
-                except MissingRunsError:
-                    found = Finding(pd.DataFrame(columns=["run", "seed"]), "", None)
-                return {
-                    "claim": claim,
-                    "verdict": found.verdict,
-                    "published": published,
-                    "ours": found.ours or f"Run experiment={experiment}",
-                    "runs": found.runs.run.nunique(),
-                    "seeds": found.runs.seed.nunique(),
-                    "control": found.control or ("not run" if found.control_too is None else ""),
-                    "rule": " ".join((test.__doc__ or "").split()),
-                }
+    text: str
+    published: str
+    grids: tuple[str, ...]
+    rule: Rule
 
-            self.append(judge)
-            return test
+    def __call__(self, study: Study) -> Finding:
+        try:
+            return self.rule(study)
+        except MissingRunsError:
+            return Finding(f"Run experiment={','.join(self.grids)}", Evidence())
+
+
+class Claims(list[Claim]):
+    def add(self, text: str, published: str, *grids: str) -> Callable[[Rule], Claim]:
+        def register(rule: Rule) -> Claim:
+            self.append(Claim(text, published, tuple(f"reduced_{grid}" for grid in grids), rule))
+            return self[-1]
 
         return register
 
     def table(self, study: Study) -> pd.DataFrame:
-        return pd.DataFrame([judge(study) for judge in self])
+        return pd.DataFrame(
+            {
+                "claim": claim.text,
+                "result": found.result,
+                "interpretation": found.interpretation,
+                "published": claim.published,
+                "ours": found.ours,
+                "runs": len(found.evidence.runs),
+                "seeds": found.evidence.seeds,
+                "control": found.control.text,
+                "rule": " ".join((claim.rule.__doc__ or "").split()),
+            }
+            for claim in self
+            for found in [claim(study)]
+        )

@@ -204,7 +204,7 @@ def test_the_geometry_papers_grids_have_its_runs(name, runs):
     [
         n
         for n in user_configs.choices("experiment")
-        if n.startswith(("red", "st", "con", "var", "lea", "tun", "dis", "rec"))
+        if n.startswith(("red", "st", "cal", "con", "var", "lea", "tun", "dis", "rec"))
     ],
 )
 def test_the_other_experiments_are_valid(name):

@@ -12,12 +12,16 @@ from matplotlib.figure import Figure
 
 import grokking
 from grokking import report
+from grokking.multirun.execution.objective import Score
+from grokking.multirun.execution.tuning import tune_and_score
+from grokking.multirun.plugins.compose import compose
 from grokking.multirun.report import build
 from grokking.multirun.report.leaderboard import leaderboards
 from grokking.multirun.report.studies.study import Study
 from grokking.multirun.report.sweep_figures import sweep_figures
+from grokking.storage.identity import run_name
 from grokking.train import main
-from helpers import merged
+from helpers import config, merged
 
 TINY = ["p=13", "model.width=8", "model.hidden=16", "batch_size=32"]
 
@@ -52,8 +56,23 @@ def test_a_leaderboard_names_its_budget_and_what_it_left_out(invent, tmp_path):
     results = grokking.load(tmp_path)
     results.runs["untreated"] = results.runs.intervention == "kick"
     board = next(leaderboards(Study(results, tmp_path)))
-    assert board.table[["method", "steps to 95%"]].to_numpy().tolist() == [["fast", "3,000"], ["slow", ">8,000"]]
+    assert board.table[["method", "steps to 95%"]].to_numpy().tolist() == [
+        ["fast", "3,000"],
+        ["slow", ">8,000 (1/1 censored)"],
+    ]
     assert board.caption.endswith("Left out as untreated: 1 of kick.")
+
+
+def test_a_leaderboard_ranks_by_the_held_crossing(invent, tmp_path):
+    curves = {"flash": lambda t: float(t == 400 or t >= 6000), "steady": lambda t: float(t >= 2000)}
+    record = {
+        name: {"settings": 1, "tuned": [], "best": {}, "edges": [], "scored": [invent(seed=seed, test_acc=curve)]}
+        for seed, (name, curve) in enumerate(curves.items())
+    }
+    (tmp_path / "tuning").mkdir()
+    (tmp_path / "tuning/board.json").write_text(json.dumps(record))
+    table = next(leaderboards(Study(grokking.load(tmp_path), tmp_path))).table
+    assert table.iloc[:, :3].to_numpy().tolist() == [["steady", "2,000", "2,000"], ["flash", "6,000", "400"]]
 
 
 @pytest.fixture(scope="module")
@@ -111,11 +130,32 @@ def test_the_page_shows_its_images_in_a_browser_and_asks_for_nothing(sweep, tmp_
 
 
 def test_tuning_scores_the_best_setting_on_other_seeds(train, tmp_path):
-    results = train("setup=fourier", "op=greater", "lr=1e-6,1e-2", "seed=0", "score_seeds=[5,6]", "steps=100", "tail=0")
-    assert sorted(zip(results.runs.seed, results.runs.lr, strict=True)) == [(0, 1e-6), (0, 1e-2), (5, 1e-2), (6, 1e-2)]
+    tuning = ["lr=1e-4,1e-3", "seed=0", "score_seeds=[5,6]", "widen=1"]
+    runs = train("setup=fourier", "op=greater", *tuning, "steps=100", "tail=0").runs
+    assert sorted(zip(runs.seed, runs.lr, strict=True)) == [(0, 1e-4), (0, 1e-3), (0, 1e-2), (5, 1e-2), (6, 1e-2)]
     assert report.main([str(tmp_path / "runs"), "--docs", str(tmp_path / "docs")]) == 0
     page = (tmp_path / "docs/leaderboard.md").read_text()
     assert "lr=0.01" in page and "Warning: where a best setting lies on the edge" in page
+
+
+def test_a_grid_is_widened_until_its_best_setting_is_inside(tmp_path):
+    """The made-up cost is least at a gain of 8, two steps past the grid."""
+    keys = ["intervention=grokfast", "intervention.grokfast.gain=1,2", "score_seeds=[5]", "widen=9", f"out={tmp_path}"]
+    request, asked = compose(merged(*keys)), []
+
+    def run(wanted):
+        gains = [changes.get("intervention.grokfast.gain", index + 1) for index, changes in wanted]
+        asked.append(gains)
+        scores = [Score() for _ in gains]
+        for score, gain in zip(scores, gains, strict=True):
+            score.cost = abs(gain - 8)
+        return scores
+
+    tune_and_score(request, run)
+    (record,) = json.loads(next(tmp_path.glob("tuning/*.json")).read_text()).values()
+    assert asked == [[1, 2], [4], [8], [16], [8]]
+    assert (record["best"], record["edges"]) == ({"intervention.grokfast.gain": 8}, [])
+    assert record["scored"] == [run_name(config(*merged(keys[0], "intervention.grokfast.gain=8", "seed=5")))]
 
 
 def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
@@ -124,7 +164,12 @@ def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
     windows = ["intervention.project.start=10", "intervention.kick.start=10"]
     probes = ["probe=[trajectory,defect,defect_literal,alignment]"]
     probes += [f"probe.{name}.samples=1" for name in ("defect_literal", "alignment")]
-    analyses = ["analysis=[pca,commutators]", "analysis.commutators.samples=1", "analysis.commutators.points=3"]
+    analyses = [
+        "analysis=[pca,commutators,robustness,circuit]",
+        "analysis.commutators.samples=1",
+        "analysis.commutators.points=3",
+    ]
+    analyses += ["analysis.robustness.bits=[2]", "analysis.robustness.sizes=[1]"]
     train(*toy, *probes, *analyses, "op=add,x3_xy", "wd=0,1", "analysis.pca.walks=2")
     train(*toy, *probes, "lr=1e-2")
     train(*toy, "probe=[trajectory,defect]", *analyses, "setup=slow")
@@ -136,6 +181,8 @@ def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
     missing = {figure.name for section in made.sections for figure in section.figures if figure.missing}
     # These need a run that really groks, or one of 3,200 steps.
     assert missing <= {
+        "fourier-calibration",
+        "geometry-robustness",
         "fourier-table-1",
         "fourier-1",
         "fourier-2",
@@ -146,4 +193,4 @@ def test_every_figure_of_both_studies_can_be_drawn(train, tmp_path):
         "geometry-13",
     }
     assert {f"geometry-{n}" for n in range(1, 23)} - missing <= made.images.keys()
-    assert len(made.verdicts()) >= 30
+    assert set(made.verdicts().result) == {"inconclusive", "not comparable", "not run"}  # One seed decides nothing.
