@@ -14,6 +14,7 @@ from grokking.config import Config, built_in, targets
 from grokking.config.schema import ATTACHED
 from grokking.errors import DamagedError, UserError
 from grokking.measures.subspaces import Subspace
+from grokking.models.activations import named_activations
 from grokking.rows import Rows
 from grokking.storage import data
 from grokking.storage.folder import Folder
@@ -149,6 +150,15 @@ class StoredRun:
         )
         modules.load(model, weights)
         return model.eval()
+
+    def activations(self, inputs: object, step: int | None = None) -> dict[str, Tensor]:
+        given, (like, _) = torch.as_tensor(inputs), self.data()["train"]
+        if given.shape[1:] != like.shape[1:] or not len(given):
+            shape = ", ".join(map(str, ["batch", *like.shape[1:]]))
+            raise UserError(f"The inputs have the shape {list(given.shape)}, and this run's are [{shape}].")
+        if (vocab := self.task.vocab) and (given.is_floating_point() or given.min() < 0 or given.max() >= vocab):
+            raise UserError(f"This run's inputs are tokens: whole numbers from 0 to {vocab - 1}.")
+        return named_activations(self.model(step), given.to(like))
 
     @cached_property
     def _stored_buffers(self) -> dict[str, Tensor]:

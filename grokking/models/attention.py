@@ -26,8 +26,11 @@ class SelfAttention(nn.Module):
         self.pattern, self.dropout = nn.Softmax(dim=-1), dropping(dropout)
 
     def forward(self, x: Stream) -> Stream:
-        q, k, v = (F.linear(x, *weights).unflatten(-1, (self.heads, -1)) for weights in self.projections())
-        return self.output(self.mix(q, k, v).flatten(-2))
+        return self.output(self.mix(*self.split(x)).flatten(-2))
+
+    def split(self, x: Stream) -> list[Heads]:
+        """The queries, keys and values."""
+        return [F.linear(x, *weights).unflatten(-1, (self.heads, -1)) for weights in self.projections()]
 
     def mix(self, q: Heads, k: Heads, v: Heads) -> Heads:
         scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * self.scale

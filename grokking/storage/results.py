@@ -98,6 +98,12 @@ class Results:
         """
         return self._stored(run, trust).model(step)
 
+    def activations(
+        self, run: str, inputs: object, step: int | None = None, trust: str | None = None
+    ) -> dict[str, "Tensor"]:
+        """Every activation on a batch of inputs, under TransformerLens's names. The rest is as for `model`."""
+        return dict(self._stored(run, trust).activations(inputs, step))
+
     def data(self, run: str, trust: str | None = None) -> dict[str, tuple["Tensor", "Tensor"]]:
         """Each split's inputs and targets, as the run had them."""
         return dict(self._stored(run, trust).data())
