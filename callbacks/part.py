@@ -20,12 +20,15 @@ class _TakesOptions(abc.ABCMeta):
         own = inspect.signature(cls.__init__).parameters  # type: ignore[misc]
         taken = {key: options.pop(key) for key in targets.framework_options(cls.group) if key in options.keys() - own}
         part = super().__call__(*arguments, **options)
+        part.made_with = arguments, options | taken
         if taken:
             part.take(parse(targets.framework_schema(cls.group), taken, f"{cls.__name__}.").model_dump())
         return part
 
 
 class Part(L.Callback, metaclass=_TakesOptions):
+    __slots__ = ("made_with",)  # Outside `vars`, which holds its state.
+    made_with: tuple[tuple[Any, ...], Node]  # The arguments of the call that made it.
     group: ClassVar[str]
 
     def take(self, options: Node) -> None:

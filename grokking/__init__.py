@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from grokking.storage.results import Results
@@ -19,3 +19,14 @@ def load(out: str | PathLike[str] = "runs") -> "Results":
     from grokking.storage.results import Results  # pandas is too slow to import for `--help`.
 
     return Results.read(Path(out))
+
+
+def sweep(**keys: Any) -> "Results":
+    """Train as `python -m grokking.train -m` would with these keys, and return the results of these runs alone.
+
+    A list or a range is an axis. A model, task, loss, probe or intervention may be a class, a function or an instance.
+    """
+    from grokking.multirun.notebook import sweeps
+    from grokking.train import application
+
+    return sweeps.sweep(application, keys)

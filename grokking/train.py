@@ -15,10 +15,10 @@ def run(arguments: list[str]) -> int:
     """As `main`, but bad input raises `UserError`."""
     from grokking.multirun.plugins import command
 
-    return command.run(_application, arguments)
+    return command.run(application, arguments)
 
 
-def _application() -> Callable[[], object]:
+def application() -> Callable[[], object]:
     """Made for each command, because the decorator changes Hydra's global state, which may be the caller's."""
     import hydra
     from omegaconf import DictConfig

@@ -61,6 +61,7 @@ class Results:
     folders: dict[str, Folder]
     damaged: dict[str, str]
     _records: dict[str, str]
+    trusted: Sequence[str] = ()  # The targets that the caller has itself given to `sweep`.
 
     @classmethod
     def read(cls, out: Path, budgets: Mapping[Folder, Sequence[Budget]] | None = None) -> "Results":
@@ -91,29 +92,35 @@ class Results:
         texts = {run: path.read_text(encoding="utf-8") for run, path in paths.items() if path.exists()}
         return self._with_settings(_concatenate(texts, []))
 
-    def model(self, run: str, step: int | None = None, trust: str | None = None) -> "nn.Module":
+    def model(self, run: str, step: int | None = None, trust: object = None) -> "nn.Module":
         """A run's model as a plain module, with its last weights or those of a snapshot.
 
-        A model that is not built in is imported only if `trust` is its `_target_`.
+        A model that is not built in is imported only if `trust` is its `_target_`, or the class itself.
         """
         return self._stored(run, trust).model(step)
 
     def activations(
-        self, run: str, inputs: object, step: int | None = None, trust: str | None = None
+        self, run: str, inputs: object, step: int | None = None, trust: object = None
     ) -> dict[str, "Tensor"]:
         """Every activation on a batch of inputs, under TransformerLens's names. The rest is as for `model`."""
         return dict(self._stored(run, trust).activations(inputs, step))
 
-    def data(self, run: str, trust: str | None = None) -> dict[str, tuple["Tensor", "Tensor"]]:
+    def data(self, run: str, trust: object = None) -> dict[str, tuple["Tensor", "Tensor"]]:
         """Each split's inputs and targets, as the run had them."""
         return dict(self._stored(run, trust).data())
 
-    def _stored(self, run: str, trust: str | None) -> Any:
+    def _stored(self, run: str, trust: object) -> Any:
         from grokking.analysis import StoredRun
 
+        if isinstance(trust, str | None):
+            names = trust.split(",") if trust else []
+        else:
+            from grokking.multirun.notebook.parts import trusted_targets
+
+            names = trusted_targets(trust)
         if run not in self.folders:
             raise UserError(f"There is no run {run}. {nearest(run, self.folders)}")
-        return StoredRun(self.folders[run], trust)
+        return StoredRun(self.folders[run], [*self.trusted, *names])
 
     def _with_settings(self, table: pd.DataFrame) -> pd.DataFrame:
         settings = [name for name in _IN_METRICS if name not in table]

@@ -17,6 +17,7 @@ from types import CodeType
 
 import grokking
 from grokking.config import built_in, targets
+from grokking.storage import cells
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _pinned: dict[str, bytes] = {}  # By path: the source as it was first read by this command.
@@ -53,7 +54,7 @@ class _Finder:
 @contextlib.contextmanager
 def pinned(code: Mapping[str, bytes] | None = None) -> Iterator[None]:
     """Import the user's modules as they were first read, or as in `code`, whatever is edited meanwhile."""
-    new = {path: source for path, source in (code or {}).items() if _pinned.get(path) != source}
+    new = {path: source for path, source in cells.receive(code or {}).items() if _pinned.get(path) != source}
     _forget([path for path, source in new.items() if path in _pinned or _on_disk(path) != source])
     _pinned.update(new)
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
@@ -65,7 +66,7 @@ def pinned(code: Mapping[str, bytes] | None = None) -> Iterator[None]:
 
 def snapshot() -> dict[str, bytes]:
     """What a worker must be given to run the same code."""
-    return dict(_pinned)
+    return _pinned | cells.parcels
 
 
 def refresh() -> None:
@@ -121,6 +122,8 @@ def digests(target: str) -> list[str]:
 
     The first is the digest. Any others are those that format 1, which followed fewer imports, gives this code.
     """
+    if target in cells.digests:
+        return [cells.digests[target]]
     located = targets.locate(target)
     module = inspect.getmodule(located)
     if module is None or not (path := getattr(module, "__file__", None) or "").endswith(".py"):
@@ -129,6 +132,16 @@ def digests(target: str) -> list[str]:
         return [_digest({code.co_name: repr((code.co_code, code.co_names, code.co_consts)) for code in codes})]
     ways = (True, True), (True, False), (False, False)
     return list(dict.fromkeys(_digest(_collect(module.__name__, path, {}, *way)) for way in ways))
+
+
+def module_digest(name: str) -> str | None:
+    """As `digests`, for a module of the user's. Any other has none."""
+    path = _find(name) if name else None
+    return _digest(_collect(name, str(path), {}, True, True)) if _is_own(name, path) else None
+
+
+def bare(source: str) -> str:
+    return _read(source.encode(), "", True)[0]
 
 
 def _digest(found: dict[str, str]) -> str:

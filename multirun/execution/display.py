@@ -1,7 +1,9 @@
 """The sweep's one progress display. It reads the run folders, so it works wherever the workers are."""
 
 import contextlib
+import html
 import statistics
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -10,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from grokking.multirun.execution.scheduler import Scheduler
+from grokking.multirun.execution.terminal import in_notebook
 from grokking.multirun.planning import cost
 from grokking.multirun.planning.jobs import Job
 from grokking.storage import early_warning, events
@@ -98,22 +101,39 @@ class _Gauge:
         return (self.worked + _PRIOR_SECONDS) / (self.spent + _PRIOR_SECONDS)
 
 
+class _CellBar:
+    """One output of a notebook's cell, which is redrawn in place."""
+
+    def __init__(self) -> None:
+        self.output = sys.modules["IPython.display"].display({"text/plain": "starting"}, raw=True, display_id=True)
+
+    def show(self, share: float, line: str) -> None:
+        bar = f'<progress value="{share:.3f}"></progress> {html.escape(line)}'
+        self.output.update({"text/plain": line, "text/html": bar}, raw=True)
+
+    def close(self) -> None:
+        self.output.update({"text/plain": ""}, raw=True)
+
+
 @contextlib.contextmanager
 def display(jobs: list[Job], scheduler: Scheduler, console: Console) -> Iterator[None]:
     gauge, stop = _Gauge(jobs, scheduler), threading.Event()
     bar = Progress(BarColumn(20), TextColumn("{task.description}"), console=console, transient=True, auto_refresh=False)
     task = bar.add_task("", total=1)
+    cell = _CellBar() if jobs and in_notebook() else None
 
     def refresh() -> None:
-        while not stop.wait(max(1, len(jobs) / 200) if console.is_terminal else _LINE_SECONDS):
+        while not stop.wait(max(1, len(jobs) / 200) if cell or console.is_terminal else _LINE_SECONDS):
             share, line = gauge.read()
-            if console.is_terminal:
+            if cell:
+                cell.show(share, line)
+            elif console.is_terminal:
                 bar.update(task, completed=share, description=line, refresh=True)
             else:
                 console.print(line)
 
     thread = threading.Thread(target=refresh, daemon=True)
-    with bar if console.is_terminal else contextlib.nullcontext():
+    with bar if console.is_terminal else contextlib.closing(cell) if cell else contextlib.nullcontext():
         thread.start()
         try:
             yield

@@ -22,9 +22,14 @@ class _Forgiving:
         return getattr(self.stream, name)
 
 
+def in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 def console(stderr: bool = False) -> Console:
     file = cast(TextIO, _Forgiving(sys.stderr if stderr else sys.stdout))
-    made = Console(file=file, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    plain: Any = {"force_jupyter": False, "force_terminal": False} if in_notebook() else {}
+    made = Console(file=file, highlight=False, markup=False, emoji=False, soft_wrap=True, **plain)
     if not made.is_terminal:
         made.width = 200  # A log file has no edge to wrap the table at.
     return made

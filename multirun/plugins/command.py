@@ -33,13 +33,14 @@ from grokking.multirun.plugins.sweeper import Grid
 Application = Callable[[], Callable[[], object]]  # Makes the `@hydra.main` function.
 
 
-def run(application: Application, arguments: list[str]) -> int:
+def run(application: Application, arguments: list[str], sweeps: list[Any] | None = None) -> int:
+    """How each batch ended is added to `sweeps`."""
     try:
         options = _parse(arguments)
     except SystemExit:  # --version
         return 0
     path, folder = (name and Path(name).expanduser() for name in (options.config_path, options.config_dir))
-    session = Session(options.config_name or "config", path, folder)
+    session = Session(options.config_name or "config", path, folder, sweeps=[] if sweeps is None else sweeps)
     if options.help:
         print(show.help_text(session.folders))
         return 0

@@ -101,7 +101,7 @@ def train_job(cfg: DictConfig) -> Score:
 def _train(request: Request, session: Session, maximise: bool) -> list[Score]:
     from grokking.multirun.execution.launcher import launch
 
-    sweep = launch(request)
+    session.sweeps.append(sweep := launch(request))
     if sweep.status > 1 or (sweep.status and request.configs[0].fail_fast):
         raise Ended(sweep.status)
     session.status = max(session.status, sweep.status)

@@ -34,6 +34,7 @@ class Session:
     config_path: Path | None = None  # Searched before the built-in configs,
     config_dir: Path | None = None  # and after them.
     status: int = 0
+    sweeps: list[Any] = field(default_factory=list)  # How each batch that this process launched has ended.
     checked: set[str] = field(default_factory=set)  # The keys that are known to have an effect on some job.
     optional: set[str] = field(default_factory=set)  # Options that go to different `_target_`s in different jobs.
     composed: dict[tuple[str, ...], Any] = field(default_factory=dict)

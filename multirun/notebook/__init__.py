@@ -1,0 +1,1 @@
+"""Sweeps, tables and figures as calls in Python."""
