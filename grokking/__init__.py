@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from grokking.multirun.notebook.bisection import Critical
     from grokking.storage.results import Results
 
 __version__ = "0.2.0"
@@ -30,3 +31,13 @@ def sweep(**keys: Any) -> "Results":
     from grokking.train import application
 
     return sweeps.sweep(application, keys)
+
+
+def critical(key: str, low: float, high: float, **keys: Any) -> "Critical":
+    """The value of `key` at which half of the seeds reach an event within the budget, by bisection.
+
+    It takes `rounds` (4), `log` (False), `event` ("t95") and `seed` (range(8)). Other keys are as for `sweep`.
+    """
+    from grokking.multirun.notebook import bisection
+
+    return bisection.critical(sweep, key, low, high, keys)

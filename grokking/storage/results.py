@@ -21,6 +21,7 @@ from grokking.storage.readings import Reading, distinct
 from grokking.tasks import keys
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from torch import Tensor, nn
 
 OUTCOMES = ["status", "steps", *EVENTS, "lead", "seconds", "setup_seconds", "setting", "stale", "untreated"]
@@ -91,6 +92,34 @@ class Results:
         paths = {run: folder.path / "analysis" / f"{name}.csv" for run, folder in self.folders.items()}
         texts = {run: path.read_text(encoding="utf-8") for run, path in paths.items() if path.exists()}
         return self._with_settings(_concatenate(texts, []))
+
+    def summary(self, *columns: str) -> pd.DataFrame:
+        """A row per setting: the medians of events and of columns' last values, each with a `_low` and a `_high`."""
+        from grokking.multirun.notebook.summary import summary
+
+        return summary(self, columns)
+
+    def plot(
+        self,
+        y: str | Sequence[str] | None = None,
+        x: str = "step",
+        hue: str | None = None,
+        log: str | None = None,
+        delay: float = 1000,
+    ) -> "Figure":
+        """Columns against the step, columns or events against a key, or the phases over two keys.
+
+        `log` names the logarithmic axes, as in "xy". A run that generalises `delay` steps after it fits has grokked.
+        """
+        from grokking.multirun.notebook.plot import plot
+
+        return plot(self, y, x, hue, log, delay)
+
+    def picture(self, run: str, kind: str, step: int | None = None, trust: object = None, **options: Any) -> "Figure":
+        """The embeddings' `spectrum` over time or their `circles`, or `attention` or `neurons` over (a, b)."""
+        from grokking.multirun.notebook.pictures import picture
+
+        return picture(self._stored(run, trust), kind, step, **options)
 
     def model(self, run: str, step: int | None = None, trust: object = None) -> "nn.Module":
         """A run's model as a plain module, with its last weights or those of a snapshot.

@@ -22,7 +22,7 @@ from grokking.storage import cells, source_code
 from grokking.storage.results import Results
 
 _SINGLE = ("model", "task", "optimizer")
-_LISTS = ("tokens", "groups", "score_seeds")  # One value of these is a list, so their axis is a list of lists.
+_LISTS = ("tokens", "groups", "score_seeds", "grid")  # One value of these is a list, so their axis is a list of lists.
 _FLAGS = ("config_dir", "config_path", "config_name")
 
 

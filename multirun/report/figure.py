@@ -209,7 +209,14 @@ def _finish(ax: Axes, plot: Plot, title: str) -> None:
 
 
 def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, bytes]:
-    """The figure as PNG and as PDF. Margins are fixed, since fitting them takes longer than drawing."""
+    """The figure as PNG and as PDF."""
+    canvas = draw(plots, scales)
+    with matplotlib.rc_context(_STYLE):
+        return encode(canvas, "png"), encode(canvas, "pdf")
+
+
+def draw(plots: list[Plot], scales: dict[str, list[float]], kind: type[Canvas] = Canvas) -> Canvas:
+    """Margins are fixed, since fitting them takes longer than drawing."""
     styles, (panels, columns) = _styles(plots, scales), _panels(plots)
     handles = _legend(plots, styles)
     longest = max((len(str(handle.get_label())) for handle in handles), default=0)
@@ -219,7 +226,7 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
     rows, (left, right, bottom, top) = panels[-1][0] // columns + 1, _MARGINS
     height = rows * _CELL[1] + 0.2 * math.ceil(len(handles) / across) + 0.1
     with matplotlib.rc_context(_STYLE):
-        canvas = Canvas(figsize=(width, height))
+        canvas = kind(figsize=(width, height))
         drawn: list[tuple[Axes, Plot, str]] = []
         for place, plot, data, title in panels:
             indent = left + 0.45 * isinstance(plot, Heat)  # Its rows may have long names.
@@ -244,7 +251,7 @@ def render(plots: list[Plot], scales: dict[str, list[float]]) -> tuple[bytes, by
             _finish(*panel)
         if handles:
             canvas.legend(handles=handles, loc="upper center", ncols=across, frameon=False)
-        return encode(canvas, "png"), encode(canvas, "pdf")
+        return canvas
 
 
 def _legend(plots: list[Plot], styles: dict[str | None, Styles]) -> list[Artist]:

@@ -76,7 +76,7 @@ def _curves(study: Study, runs: pd.DataFrame) -> Iterator[Figure]:
             yield Figure(f"curves-{number}", f"Curves: {_shared(page) or page.setup.iloc[0]}", caption, plots)
 
 
-def _along(family: pd.DataFrame, options: pd.DataFrame, *columns: str) -> pd.DataFrame:
+def along(family: pd.DataFrame, options: pd.DataFrame, *columns: str) -> pd.DataFrame:
     """The runs with these options, and with `rest`, a label for all else that varies but the seed."""
     copies = [c for c in options if any(options[c].equals(options[column]) for column in columns)]
     if "op" in copies and "skip_zero" in options and options.groupby("op").skip_zero.nunique().max() == 1:
@@ -88,7 +88,7 @@ def _along(family: pd.DataFrame, options: pd.DataFrame, *columns: str) -> pd.Dat
 def _phase_diagrams(family: pd.DataFrame) -> Iterator[Figure]:
     options = settings.options(family)
     for y, x in itertools.combinations(settings.axes(options), 2):
-        data = _along(family, options, x, y)
+        data = along(family, options, x, y)
         plots: list[Plot] = []
         for rest, part in data.groupby("rest", sort=False):
             sizes = part[x].nunique(), part[y].nunique()
@@ -110,7 +110,7 @@ def _dose_responses(family: pd.DataFrame) -> Iterator[Figure]:
     options = settings.options(family)
     for column in options.select_dtypes(["number", "bool"]):
         if column.startswith("intervention.") and options[column].nunique() > 1:
-            data = outcome(_along(family, options, column), "t90", "t90")
+            data = outcome(along(family, options, column), "t90", "t90")
             plot = Dots(data, column, "t90", "rest" if data.rest.nunique() > 1 else None, joined=True)
             title = f"Dose-response: {title_of(column)}, {_describe(family)}"
             yield Figure("", title, "Dots are seeds, and the line joins their medians.", [plot])
