@@ -17,7 +17,7 @@ CLEAR = 3  # A rise is clear at so many standard errors.
 RISE, RISE_PER_MARGIN = 0.2, 0.15  # Over the last half of the steps, the alarm needs 0.2 + 0.15·margin.
 NEARLY_THERE = 0.75  # From this test accuracy on, any clear rise will do.
 GOAL, LEAST_LEFT = 3.0, 0.5  # The margin at t95, or this much more than now.
-RANGE = (0.5, 3.0)  # Of the true steps left over those forecast: the 10th and 90th percentile.
+RANGE = (0.5, 3.0)  # Of the true steps left over those forecast, in most forecasts of the fitted runs.
 _GROWTHS = np.arange(0, 4.5, 0.5).clip(min=1e-3)[:, None]  # From a line to an exponential, in e-folds over the run.
 
 

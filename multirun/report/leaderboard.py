@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from grokking.multirun.report.figure import Figure
-from grokking.multirun.report.outcomes import Outcomes, outcome, span
+from grokking.multirun.report.outcomes import Outcomes, outcome, remarks, span
 from grokking.multirun.report.plots import Dots, Lines, Plot
 from grokking.multirun.report.studies.evidence import Sample
 from grokking.multirun.report.studies.study import Study
@@ -63,12 +63,13 @@ def _line(method: str, runs: pd.DataFrame) -> dict[str, str]:
     held = Sample.bounded(runs, earliest, runs.t_held.mask(unheld, math.inf))
     each = runs.setup_seconds + (runs.seconds - runs.setup_seconds) * t95.when / runs.steps.clip(lower=1)
     seconds = dataclasses.replace(t95, when=each.to_numpy(dtype=float)).median()
+    given_up = (runs.status == "gave_up").to_numpy()
     return {
         "method": method,
         "held for 500 steps from": f"{held:,.0f}",
         "steps to 95%": f"{Sample.steps(runs, 't95'):,.0f}",
         "fell back": f"{runs.fell_back.sum()}/{(runs.t95.notna() | runs.t_stop.notna()).sum()}",
-        "failures": f"{t95.never.sum()}/{len(runs)}",
+        "failures": f"{(t95.never & ~given_up).sum()}/{len(runs)}" + remarks({"given up": given_up.sum()}),
         "seconds": f"{seconds:.1f}" if math.isfinite(seconds) else "–",
         "best test accuracy": f"{runs.top.median():.1%}",
         "best setting": runs.best.iloc[0],

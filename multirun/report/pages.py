@@ -22,7 +22,7 @@ def _escape(text: object) -> str:
     return re.sub(r"([\\|<>*`&]|\](?=\())", r"\\\1", " ".join(str(text).split()))
 
 
-def _markdown(table: pd.DataFrame) -> str:
+def markdown(table: pd.DataFrame) -> str:
     lines = [list(table.columns), ["---"] * len(table.columns), *table.itertuples(index=False)]
     return "\n".join(f"| {' | '.join(map(_escape, line))} |" for line in lines)
 
@@ -37,7 +37,7 @@ def contents(report: Report) -> dict[str, list[Figure]]:
 def text(report: Report, name: str, figures: list[Figure]) -> str:
     studies = [section for section in report.sections if section.verdicts is not None]
     values = {"report": report, "runs": report.results.runs, "studies": studies, "grids": campaign.table()}
-    return fill("page.md", name=name, figures=figures, table=_markdown, escape=_escape, **values)
+    return fill("page.md", name=name, figures=figures, table=markdown, escape=_escape, **values)
 
 
 def write_pages(report: Report, docs: Path) -> list[Path]:

@@ -19,6 +19,7 @@ _CAPTION = (
     "lead is the median share of the way that is left. Brackets are exact 95% intervals over runs. The AUROC compares "
     "runs of one set-up and model at the same step, so chance is 0.5. Errors are medians for the first and the last "
     f"forecast before test accuracy is {100 * PLATEAU:.0f} points over its median until t95. "
+    "The end of the plateau is known only in hindsight, so read the last against the step count's. "
     "The cost is the share of a run's time."
 )
 
@@ -64,7 +65,7 @@ def by_family(board: list[Scored]) -> pd.DataFrame:
 
 def _cells(found: dict[str, float]) -> dict[str, str]:
     aurocs = (found[f"auroc {fraction}"] for fraction in FRACTIONS)
-    errors = f"{_percent(found['first_error'])}, {_percent(found['error'])} ({found['plateaus']:.0f} runs)"
+    errors = f"{_percent(found['first_error'])}, {_percent(found['error'])} (n = {found['plateaus']:.0f})"
     return {
         "warned": _share(found["warned"], found["grok"]),
         "false alarms": _share(found["false_alarms"], found["never"]),

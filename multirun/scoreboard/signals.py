@@ -9,7 +9,7 @@ from grokking.multirun.scoreboard.corpus import Corpus
 from grokking.storage import first_passage
 
 BASELINES = {"step": "the step count", "test_loss": "test loss", "test_acc": "test accuracy"}
-OURS, LAW = "t95_forecast", "first-passage law"
+OURS, SHIPPED, LAW = "t95_forecast", "t_alarm and t95_forecast", "first-passage law"
 Forecaster = Callable[[np.ndarray], np.ndarray]  # From the runs to fit on, to a forecast at every record.
 
 
@@ -70,7 +70,7 @@ def _of_forecasts(corpus: Corpus, column: str) -> Signal:
     beside = {OURS: "margin", "norm_forecast": "squared_norm"}.get(column, column)
     recorded = ~np.isnan(corpus.raw(beside if beside in corpus.records else column)).all(axis=1)
     values = corpus.raw(column) if column == OURS else corpus.latest(column)
-    name, threshold = ("t_alarm and t95_forecast", 0) if column == OURS else (column, None)
+    name, threshold = (SHIPPED, 0) if column == OURS else (column, None)
     return Signal(name, column, recorded, lambda _: _share_of_the_way(corpus, values), lambda _: values, threshold)
 
 

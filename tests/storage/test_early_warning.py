@@ -1,13 +1,15 @@
 """The alarm, the forecast and giving up."""
 
 import math
+import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from grokking.errors import UserError
-from grokking.multirun.execution import launcher
+from grokking.multirun.execution import display, launcher
 from grokking.multirun.plugins.compose import compose
 from grokking.multirun.report import overview
 from grokking.multirun.report.outcomes import Outcomes
@@ -101,3 +103,11 @@ def test_giving_up_spares_a_run_with_a_sign_and_can_be_undone(tmp_path, no_figur
 def test_giving_up_needs_a_step(train):
     with pytest.raises(UserError, match="give_up"):
         train("give_up=true")
+
+
+def test_the_progress_display_tells_of_the_warning(tmp_path, no_figure):
+    arguments = [f"out={tmp_path}", "logger=none", "hydra.launcher.workers=0", *RISING]
+    for steps, words in (20, r"no sign yet"), (60, r"should grok near step \d+ \(\d+ to \d+\)"):
+        done = launcher.launch(compose(merged(*arguments, f"steps={steps}")))
+        idle = SimpleNamespace(pool=SimpleNamespace(on_gpu=False))
+        assert re.search(words, display._Gauge(done.jobs, idle)._look(done.jobs[0])[-1])

@@ -177,7 +177,7 @@ def trivial_tasks(study: Study) -> Finding:
 def _models(study: Study, *wanted: tuple[int, float]) -> list[pd.DataFrame]:
     """By layers and λ, the runs that grokked or had the study's 200,000 steps."""
     runs = data.stage_4(study)
-    runs = runs[(runs.status != "stalled") | (runs.steps >= _STAGE_4_STEPS)]
+    runs = runs[~runs.status.isin(("stalled", "gave_up")) | (runs.steps >= _STAGE_4_STEPS)]
     runs = runs.assign(accuracy=(runs.test_acc_add + runs.test_acc_mul) / 2)
     return [each(each(runs, "layers", [layers])[layers], "lam", [lam])[lam] for layers, lam in wanted]
 

@@ -1,6 +1,7 @@
 """The scoreboard, on made-up curves whose scores are known."""
 
 import math
+import runpy
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from grokking.errors import UserError
 from grokking.multirun.report import scoreboard
 from grokking.multirun.scoreboard.corpus import Corpus
 from grokking.multirun.scoreboard.scores import summarise
+from helpers import ROOT
 
 NEVER = math.nan
 
@@ -124,3 +126,8 @@ def test_a_column_of_your_own_in_stored_runs(invent, tmp_path):
         ("held-out labels", "not stated"),
     }
     assert board.table.set_index("signal")["held-out labels"]["test accuracy (baseline)"] == "yes"
+
+
+def test_the_published_tables_follow_from_the_kept_records():
+    page = (ROOT / "docs/early-warning.md").read_text()
+    assert runpy.run_path(str(ROOT / "benchmarks/early_warning.py"))["redrawn"](page) == page
