@@ -10,3 +10,5 @@ grid:
   - {wd: [0.07, 0.1], lam: 0.1, seed: &seeds [1000, 1001, 1002]}
   # A median of three is known once two have grokked.
   - {wd: 0.2, lam: [0.1, 1, 10], seed: *seeds, steps: 5000}
+  - {wd: 0.1, lam: 10, seed: *seeds, steps: 5000}
+  - {wd: 0.4, lam: 10, seed: *seeds, steps: 2500}

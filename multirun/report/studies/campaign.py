@@ -13,26 +13,26 @@ from grokking.multirun.report.studies.verdicts import Claim
 
 SEEDS = (42, 137, 2024, *range(201, 198 + LOOKS[-1]))  # The geometry paper's own, then fresh ones.
 LONG = "reduced_long"  # A run there takes hours, so the reduced scale has one seed of it.
-# Estimates for six seeds, from each grid's steps at 11.5 ms in the geometry set-up and 7.5 ms in the Fourier one.
+# Estimates for six seeds, from each grid's steps at 22 ms in the geometry set-up and 9 ms in the Fourier one.
 CORE_HOURS = {
-    "reduced_fast": 0.45,
-    "reduced_controls": 0.5,
-    "reduced_no_decay": 0.75,
-    "reduced_lr": 1.05,
-    "reduced_high_rates": 0.6,
-    "reduced_interventions": 1.0,
-    "reduced_dose": 0.75,
-    "reduced_kicks": 0.3,
-    "reduced_fourier": 0.6,
-    "reduced_baseline": 0.7,
+    "reduced_fast": 0.8,
+    "reduced_controls": 0.95,
+    "reduced_no_decay": 1.4,
+    "reduced_lr": 2.0,
+    "reduced_high_rates": 1.15,
+    "reduced_interventions": 1.9,
+    "reduced_dose": 1.45,
+    "reduced_kicks": 0.55,
+    "reduced_fourier": 0.7,
+    "reduced_baseline": 0.85,
     "reduced_tuned_adamw": 0.05,
-    "reduced_stage1": 0.8,
-    "reduced_p113": 1.9,
-    "reduced_curricula": 0.45,
-    "reduced_methods": 1.45,
-    "reduced_mul": 2.1,
-    "reduced_spectral": 0.95,
-    LONG: 10.5,
+    "reduced_stage1": 0.95,
+    "reduced_p113": 2.3,
+    "reduced_curricula": 0.55,
+    "reduced_methods": 1.75,
+    "reduced_mul": 2.5,
+    "reduced_spectral": 1.15,
+    LONG: 14.5,
 }
 PUBLISHED_GRIDS = [
     *("time", "geo42", "ctrl", "proj", "kick", "variants", "geo", "controls", "pca", "phase", "lr"),

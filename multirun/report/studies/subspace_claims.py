@@ -173,7 +173,7 @@ def _more_robust(study: Study, damage: str) -> Finding:
     table = data.analysed(study, "robustness", GROKKING_OPS, 1, damage=damage)
     before, after = (
         data.at_last_step(_memorised(table)),
-        data.all_of(data.at_last_step(table).query("phase == 'post-grok'")),
+        data.all_of(data.at_last_step(table.query("phase == 'post-grok'"))),
     )
     gain = _gain(before, after)
 
