@@ -21,6 +21,7 @@ from grokking.training.probed import Probed
 from grokking.training.run import Run
 
 DEFAULT_PROBES = ("trajectory", "defect", "fourier")
+MOST_ENTRIES = 1024  # Of a vector, as each is a column of a text file.
 
 
 class NoMeaningError(UserError):
@@ -75,7 +76,7 @@ class Probe(Observer, Part):
         for rows in population.to_measure(due):
             began = clock()
             with self._measuring(rows):
-                population.write(rows.runs, columns := self.measure(rows))
+                population.write(rows.runs, columns := columns_of(self, rows))
             seconds = (clock() - began) / len(rows.runs)
             for run in rows.runs if columns else ():
                 run.probed.setdefault(self.name, Probed(reads)).add(columns, seconds)
@@ -95,13 +96,34 @@ class RowProbe(Probe):
     """A probe that is simpler to write for one run at a time."""
 
     def measure_row(self, row: Rows) -> Tensors:
-        """Scalars for the one run in `row`."""
+        """Scalars or vectors for the one run in `row`."""
         raise NotImplementedError
 
     def measure(self, rows: Rows) -> Tensors:
         singles = (Rows([run], rows.step, rows.params[i : i + 1], rows.evaluator) for i, run in enumerate(rows.runs))
         found = [self.measure_row(row) for row in singles]
-        return {name: torch.tensor([float(each[name]) for each in found], dtype=torch.float64) for name in found[0]}
+        values = {
+            name: [torch.as_tensor(each[name], dtype=torch.float64, device="cpu") for each in found]
+            for name in found[0]
+        }
+        return {name: torch.stack([value.detach().squeeze() for value in each]) for name, each in values.items()}
+
+
+def columns_of(probe: Probe, rows: Rows) -> Tensors:
+    """What it measures. A vector for each row becomes the columns `NAME_0`, `NAME_1`, …"""
+    columns: Tensors = {}
+    for name, values in probe.measure(rows).items():
+        parts = {name: values}
+        if isinstance(values, torch.Tensor) and values.ndim == 2 and len(values) == len(rows.runs):
+            if values.shape[1] > MOST_ENTRIES:
+                raise UserError(
+                    f"The vector {name} has {values.shape[1]:,} entries, and the limit is {MOST_ENTRIES:,}."
+                )
+            parts = {f"{name}_{index}": column for index, column in enumerate(values.T)}
+        if twice := parts.keys() & columns.keys():
+            raise UserError(f"The column {min(twice)} is written twice.")
+        columns |= parts
+    return columns
 
 
 def build_probe(name: str, node: Node) -> Probe:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from grokking import randomness
 from grokking.analysis.stored import Analysis, NotApplicableError, StoredRun, Tables
-from grokking.callbacks.probe import build_probe
+from grokking.callbacks.probe import build_probe, columns_of
 from grokking.config import Node
 from grokking.errors import UserError
 
@@ -25,7 +25,7 @@ class Replay(Analysis):
         for step in steps:
             with randomness.seeded(self.name, step):
                 probe.watch(rows := stored.rows(step))
-                lines.append({"step": step} | {name: float(value) for name, value in probe.measure(rows).items()})
+                lines.append({"step": step} | {name: float(value) for name, value in columns_of(probe, rows).items()})
         if len((table := pd.DataFrame(lines)).columns) == 1:
             raise NotApplicableError("the probe gave no numbers at the steps of its snapshots")
         return {f"probe_{self.name}": table}

@@ -53,7 +53,7 @@ def flatten(config: Config) -> dict[str, Any]:
 
 @dataclass
 class Results:
-    """`runs` has a row per run and `metrics` a row per record. The column `run` joins all tables.
+    """`runs` has a row per run, with each column's last value, and `metrics` a row per record. `run` joins them.
 
     `damaged` maps each folder that could not be read to the reason.
     """
@@ -81,6 +81,8 @@ class Results:
             results.folders[reading.name], results._records[reading.name] = reading.folder, reading.metrics
         runs = pd.DataFrame(rows, columns=None if rows else ["run", *OUTCOMES, *_IN_METRICS])
         results.runs = runs.astype(dict.fromkeys([*EVENTS, "lead", "lam"], float)).copy()
+        measured = [name for name in results.metrics if name != "step" and name not in results.runs]
+        results.runs = results.runs.join(results.metrics.groupby("run")[measured].last(), on="run")
         return results
 
     @cached_property

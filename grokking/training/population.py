@@ -104,7 +104,7 @@ class Population:
         """Add per-row numbers to the runs' latest records."""
         for name, values in columns.items():
             if not isinstance(values, Tensor) or values.shape != (len(runs),):
-                raise UserError(f"The column {name} must be a tensor with one number for each row.")
+                raise UserError(f"The column {name} must be a tensor with one number, or one vector, for each row.")
             if name in runs[0].history[-1]:
                 raise UserError(f"The column {name} is written twice.")
             for run, value in zip(runs, values.tolist(), strict=True):

@@ -46,7 +46,7 @@ class Parts:
     """Those of one sweep."""
 
     def __init__(self) -> None:
-        self.digests: dict[str, str] = {}  # By target.
+        self.defined: dict[str, tuple[str, object]] = {}  # Each target's digest, and what it was wrapped in.
 
     def node(self, group: str, given: Any) -> Node:
         if isinstance(given, Part):
@@ -81,7 +81,8 @@ class Parts:
             target = cells.define(name, built, digest)
         except (pickle.PicklingError, TypeError) as error:
             raise UserError(f"{name_of(given)} refers to something that cannot go to a worker: {error}.") from None
-        if self.digests.setdefault(target, digest) != digest:
+        this = digest, built is not given and getattr(built, "__base__", None)
+        if self.defined.setdefault(target, this) != this:
             raise UserError(f"Two different things in this sweep are called {name}. Rename one.")
         return target
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from grokking.errors import UserError, nearest
-from grokking.multirun.notebook.summary import counted, recorded, with_last_values
+from grokking.multirun.notebook.summary import counted, readable, recorded
 from grokking.multirun.report import figure, settings
 from grokking.multirun.report.outcomes import outcome
 from grokking.multirun.report.plots import Dots, Heat, Lines, Plot, Styles, categories, encode
@@ -83,7 +83,7 @@ class _Sweep:
     outcomes = ("steps", "seconds", "lead")
 
     def __init__(self, results: Results, log: str | None) -> None:
-        self.results, self.log, self.runs = results, log, with_last_values(results)
+        self.results, self.log, self.runs = results, log, readable(results)
         self.measured = [name for name in recorded(results) if results.metrics[name].notna().any()]
         self.options = settings.options(self.runs)
 

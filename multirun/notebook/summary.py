@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from grokking.config import Config
 from grokking.errors import UserError, nearest
 from grokking.multirun import statistics
 from grokking.multirun.report import settings
@@ -18,15 +19,14 @@ _USUAL = ("t_mem", "t90", "t95", "train_loss", "test_loss", "train_acc", "test_a
 
 def recorded(results: Results) -> list[str]:
     """The columns that the runs measured, without the keys that the table repeats."""
-    return [name for name in results.metrics if name not in results.runs]
+    return [name for name in results.metrics if name != "run" and name not in Config.model_fields]
 
 
-def with_last_values(results: Results) -> pd.DataFrame:
-    """The runs in order and labelled, with each column's last value, and the options as a reader would know them."""
+def readable(results: Results) -> pd.DataFrame:
+    """The runs in order and labelled, with their options as a reader would know them."""
     runs = settings.labelled(results.runs)
-    last = results.metrics.groupby("run")[recorded(results)].last()
     options = settings.options(runs)
-    return runs.join(last, on="run").assign(**{name: runs.setting.map(options[name]) for name in options})
+    return runs.assign(step=runs.steps, **{name: runs.setting.map(options[name]) for name in options})
 
 
 def counted(runs: pd.DataFrame) -> pd.DataFrame:
@@ -37,7 +37,7 @@ def counted(runs: pd.DataFrame) -> pd.DataFrame:
 def summary(results: Results, columns: tuple[str, ...]) -> pd.DataFrame:
     if results.runs.empty:
         return pd.DataFrame()
-    runs, known = with_last_values(results), [*EVENTS, *recorded(results)]
+    runs, known = readable(results), [*EVENTS, *recorded(results)]
     for name in (name for name in columns if name not in known):
         raise UserError(f"There is no column or event {name}. {nearest(name, known)}")
     has_events = "train_acc" in runs and runs.train_acc.notna().any()

@@ -18,7 +18,7 @@ from torch import Tensor
 from grokking import randomness
 from grokking.backend.precision import float64
 from grokking.callbacks.intervention import pause
-from grokking.callbacks.probe import Probe, build_probes
+from grokking.callbacks.probe import Probe, build_probes, columns_of
 from grokking.callbacks.runtime.plain_adapter import PlainAdapter
 from grokking.config import Config, Node, built_in, targets
 from grokking.measures.defect import Minibatch
@@ -182,7 +182,7 @@ def _measure(probe: Probe, population: Population, folder: Folder) -> Witness:
 
     def columns() -> dict[str, float]:
         with randomness.seeded_with(SEED), torch.no_grad(), float64():
-            return {name: float(value) for name, value in probe.measure(population.rows([run])).items()}
+            return {name: float(value) for name, value in columns_of(probe, population.rows([run])).items()}
 
     if own:
         with contextlib.suppress(Exception):

@@ -118,11 +118,29 @@ def test_functions_and_instances_give_the_numbers_of_their_classes(sweep):
     losses = ["plain", typed["entropy"], torch.nn.CrossEntropyLoss(reduction="none")]
     keys = {"model": {"_target_": typed["Net"], "width": 4}, "probe": typed["largest"], "p": ...}
     results = sweep(**keys, task=typed["pairs"], intervention=pieces)
-    last = results.metrics.groupby("run", sort=False).largest.last()[results.runs.run]
+    last = results.runs.largest
     assert last.iloc[1] == pytest.approx(last.iloc[2]) and last.iloc[1] < last.iloc[3] < last.iloc[0]
     assert results.runs["intervention.shrink.rate"].count() == 2 and set(results.runs["model.width"]) == {4}
     others = sweep(**keys, task=typed["pairs"](), loss=losses)
-    assert others.metrics.groupby("run").largest.last().tolist() == pytest.approx([last.iloc[0]] * 3)
+    assert others.runs.largest.tolist() == pytest.approx([last.iloc[0]] * 3)
+
+
+def test_a_probe_may_record_a_vector(sweep):
+    typed = cells("""
+from grokking.callbacks import RowProbe
+
+def first(rows):
+    return rows.params[:, :3]
+
+class Both(RowProbe):
+    def measure_row(self, row):
+        return {"last": row.params[0, -2:], "one": 1.0}
+""")
+    results = sweep(probe=(typed["first"], typed["Both"]))
+    (run,) = results.runs.to_dict("records")
+    flat = torch.nn.utils.parameters_to_vector(results.model(run["run"]).parameters())
+    recorded = [run[name] for name in ("first_0", "first_1", "first_2", "last_0", "last_1", "one")]
+    assert recorded == pytest.approx([*flat[:3].tolist(), *flat[-2:].tolist(), 1])
 
 
 def test_a_models_instance_gives_its_weights_and_is_left_as_it_was(sweep):
