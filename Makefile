@@ -23,7 +23,8 @@ lint: $(READY)
 	cd build/types && $(abspath $(BIN))/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 bench: $(READY)
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	for table in speed steps plain cold; do $(BIN)/python benchmarks/$$table.py || exit; done
 
 gpu-check: $(READY)  ## Tests and times the GPU path in under ten minutes.
 	$(BIN)/python benchmarks/gpu.py

@@ -27,7 +27,7 @@ ROWS = {
     "sweep-bare": ("Four geometry runs, no probes", [FOUR, "probe=[]"]),
     "sweep-bf16": ("Four geometry runs, default probes, in bfloat16", [FOUR, "precision=bf16"]),
     "one": ("One geometry run", []),
-    "fourier": ("One Fourier run of 6,000 steps", ["setup=fourier", "steps=6000"]),
+    "fourier": ("One Fourier run of 6,000 steps", ["setup=fourier", "wd=1", "steps=6000"]),
 }
 
 
