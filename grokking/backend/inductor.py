@@ -5,6 +5,8 @@ times as long as the loops do. Only a process that has something to compile impo
 """
 
 import ast
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -46,13 +48,16 @@ def write(recipe: Recipe, folder: Path) -> Callable[[], None]:
     with config.patch(_OPTIONS):
         calls, loops = _apart(_generate(recipe))
         (folder / "calls.py").write_text(calls)
-        (source := folder / "loops.cpp").write_text(loops)
-        builder = CppBuilder("loops", str(source), CppTorchOptions(pick_vec_isa(), warning_all=False), str(folder))
+        work = Path(tempfile.mkdtemp())  # The builder does not quote its paths, and the cache's may have a space.
+        (source := work / "loops.cpp").write_text(loops)
+        builder = CppBuilder("loops", str(source), CppTorchOptions(pick_vec_isa(), warning_all=False), str(work))
 
     def build() -> None:
-        builder.build()
-        Path(builder.get_target_file_path()).replace(folder / "loops.so")
-        source.unlink()
+        try:
+            builder.build()
+            shutil.copyfile(builder.get_target_file_path(), folder / "loops.so")
+        finally:
+            shutil.rmtree(work)
 
     return build
 

@@ -1,14 +1,14 @@
 """A function of one row, made to run on many."""
 
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.func import vmap
 
-from grokking.backend import agreement, fallbacks
+from grokking.backend import agreement, fallbacks, outside
 from grokking.backend.program import Program, out_of_memory
 
 Tensors = dict[str, Tensor]
@@ -47,6 +47,22 @@ class Kernel:
         self._tallest = 0
         self._fallbacks: list[str] = []
         self._use(compiled)
+        self.watch([])
+
+    def watch(self, code: Sequence[object]) -> None:
+        """The user's classes and functions that the function calls."""
+        self._code, self._outside = code, outside.values(code)
+
+    def look_outside(self) -> None:
+        """Once Python state that the code reads has changed, only the code itself can be trusted to follow it."""
+        if self._code and outside.values(self._code) != self._outside:
+            cause = fallbacks.FallBackError(
+                "your code changes a global, or an attribute of a class or a loss. "
+                "Runs share those, and no checkpoint holds them"
+            )
+            self._fallbacks.append(fallbacks.announce("Running uncompiled", cause))
+            self._use(compiled=False)
+            self.one.as_written, self._code = True, []
 
     @property
     def compiled(self) -> bool:
@@ -55,11 +71,14 @@ class Kernel:
 
     def failures(self, activity: str) -> list[str]:
         """A line for the summary, if a compilation has failed. The program has told the user why."""
+        if self.one.as_written:
+            return self._fallbacks
         failed = self._wanted and not self.compiled
         return [f"{activity} uncompiled, which is slower: the compilation failed."] if failed else []
 
     def __call__(self, rows: Tensors) -> Tensors:
         """Apply the function to each index of the leading axis."""
+        self.look_outside()
         first, found = next(iter(rows.values())), None
         if stacks_rows(first.device) and self.stackable:
             found = self._together(rows)

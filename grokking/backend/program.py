@@ -42,8 +42,11 @@ class Program:
     def __init__(self, function: Callable[[Tensors], Tensors], compiled: bool, examples: Collection[str] = ()) -> None:
         self.function, self.compiled, self.examples = function, compiled, examples
         self._versions: dict[object, _Version] = {}
+        self.as_written = False  # If set, it is neither traced nor compiled.
 
     def __call__(self, inputs: Tensors) -> Tensors:
+        if self.as_written:
+            return self.function(inputs)
         shapes = _shapes(inputs)
         if (version := self._versions.get(shapes)) is None:
             if not self.compiled:
@@ -80,7 +83,7 @@ class Program:
             except Exception as error:
                 if out_of_memory(error) or isinstance(error, NotReadyError):
                     raise
-                log.warning("Running uncompiled, which is slower: %s", str(error).strip().split("\n")[0][:200])
+                log.warning("Running uncompiled, which is slower: %s", _cause(error))
                 self.compiled = False
                 return _Version(outputs)
 
@@ -98,6 +101,12 @@ class Program:
         except Exception:
             return None
         return traced.__call__
+
+
+def _cause(error: Exception) -> str:
+    if "data-dependent" in str(error):
+        return "the step turns a tensor into a Python value, as `if`, `.item()` and `math` do. Use torch's functions."
+    return str(error).strip().split("\n")[0][:200]
 
 
 def _shapes(inputs: Tensors) -> object:

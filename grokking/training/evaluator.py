@@ -32,6 +32,8 @@ class Evaluator:
         # On a CPU, float64 spends its time in products, which compiling does not speed up.
         self._wide = {name: Kernel(self._gradient(name), False, functional) for name in CROSS_ENTROPY}
         self._scores = Kernel(self._score, compiled, functional, EXAMPLES)
+        for kernel in (self._scores, *self._gradients.values(), *self._wide.values()):
+            kernel.watch(users_code(network, task_loss))
 
     @property
     def task_loss(self) -> Loss:
@@ -153,6 +155,11 @@ class Evaluator:
                 return {"gradient": torch.autograd.grad(self.loss(params, *batch, form=form), params)[0]}
 
         return gradient
+
+
+def users_code(network: Network, loss: Loss | None) -> list[object]:
+    kinds = dict.fromkeys(type(module) for module in network.model.modules() if network.foreign)
+    return [*kinds, *([loss.own] if loss and loss.own else [])]
 
 
 def _accuracy(correct: Tensor, member: Tensor) -> Float[Tensor, " M"]:

@@ -16,7 +16,7 @@ from grokking.backend.precision import float64
 from grokking.piece import Optimizer
 from grokking.training.batches import BatchLoss
 from grokking.training.chain import Chain, assign, next_step, optimise, rehearse
-from grokking.training.evaluator import EXAMPLES
+from grokking.training.evaluator import EXAMPLES, users_code
 from grokking.training.run import DATA
 from grokking.training.schedules import scheduled
 from grokking.training.trainee import Trainee
@@ -38,6 +38,12 @@ class FusedStep:
         self.loss_keys = [*_CORE, *_DATA, *(key for key in run.state if key.startswith(prefixes))]
         self.update_keys = [key for key in run.state if key not in (*_DATA, "spike")]
         self.kernels = Kernel(wide(self._gradient), compiled, examples=EXAMPLES), Kernel(wide(self._update), compiled)
+        code = [
+            *users_code(self.network, run.loss),
+            *(type(each) for each in run.pieces().values() if not each.is_built_in()),
+        ]
+        for kernel in self.kernels:
+            kernel.watch(code)
         rehearse(self.pieces, run.state, wide(self._rehearsal))
 
     def __call__(self, state: Tensors, stacked: bool = False) -> None:
@@ -46,6 +52,8 @@ class FusedStep:
 
     def repeat(self, state: Tensors, seeds: Iterable[int]) -> None:
         """Take a step of one row for each seed, which serves dropout and hooks that draw. The state is written once."""
+        for kernel in self.kernels:
+            kernel.look_outside()
         now, changes = self._training_set(state), {}
         seed_with = torch.default_generator.manual_seed if state["params"].is_cpu else torch.manual_seed
         for seed in seeds:
@@ -94,6 +102,6 @@ class FusedStep:
         return changes | chain.changes() | {"params": params, "done": step.t}
 
     def _rehearsal(self, state: Tensors, chain: Chain) -> None:
-        if self.batches.pieces:
+        if self.batches.pieces or users_code(self.network, self.batches.loss):
             self._gradient(state, chain)
         self._update(state | {"g": state["params"].clone()}, chain)

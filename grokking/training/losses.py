@@ -30,7 +30,7 @@ class Loss:
         self.name = config.loss if isinstance(config.loss, str) else config.loss["_target_"]
         self.classes = task.classes
         self.is_own = not isinstance(config.loss, str)
-        self._own = None if isinstance(config.loss, str) else _own(config.loss, task)
+        self.own = None if isinstance(config.loss, str) else _own(config.loss, task)
 
     def __call__(self, outputs: Tensor, labels: Tensor, form: str | None = None) -> Tensor:
         if self.kind == "sequence":
@@ -69,8 +69,8 @@ class Loss:
 
     def _each(self, outputs: Tensor, labels: Tensor, form: str | None) -> Tensor:
         labels = labels.to(outputs.dtype) if self.kind == "real" else labels
-        if self._own:
-            return self._own(outputs, labels)
+        if self.own:
+            return self.own(outputs, labels)
         if self.name == "mse":
             return losses.squared_error(outputs, labels if self.kind == "real" else losses.one_hot(labels, outputs))
         if self.name == "hinge":
@@ -118,8 +118,8 @@ def _own(node: Node, task: Task) -> PerExample:
         raise UserError(f"The loss {name} gives the shape {list(whole.shape)} for {shapes}. Does it broadcast them?")
     if not agrees:
         raise UserError(
-            f"The loss {name} is not a mean over the examples, on {shapes}. Let it return each example's loss, as "
-            "reduction=none does, and put what depends on the whole batch into a batch_penalty."
+            f"The loss {name} is not a mean over the examples, or is random, on {shapes}. Let it return each "
+            "example's loss, as reduction=none does, and put what depends on the whole batch into a batch_penalty."
         )
     return each
 

@@ -119,7 +119,7 @@ def _gradient_differs(network: Network, tokens: Tensor) -> str | None:
         cause = "a custom autograd function" if "autograd.Function" in str(error) else str(error).splitlines()[0][:100]
         return f"torch.func cannot differentiate the model ({cause})"
     if (found - expected).norm() > 1e-3 * expected.norm():
-        return "the model's gradient depends on hooks or references that only `backward` follows"
+        return "torch.func gives the model another gradient than `backward`, as hooks, references and some draws do"
     return None
 
 

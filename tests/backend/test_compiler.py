@@ -73,7 +73,7 @@ def row(count):
 
 
 def test_one_library_serves_every_count_and_a_damaged_one_is_built_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("GROKKING_CACHE", str(tmp_path))
+    monkeypatch.setenv("GROKKING_CACHE", str(tmp_path := tmp_path / "my cache"))
     monkeypatch.setattr("grokking.backend.inductor.has_slow_products", torch.backends.mkldnn.is_available)
     compiled = Program(named, True, ["tokens"])
     compiled.prepare(row(33))
