@@ -76,7 +76,7 @@ def assert_same_records(found, expected):
     pd.testing.assert_frame_equal(ours, theirs, rtol=5e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("case", cases())
+@pytest.mark.parametrize("case", list(cases()))
 def test_the_device_gives_the_cpus_numbers(case, train, gpu, tmp_path, monkeypatch, request):
     monkeypatch.setattr("grokking.backend.agreement.MOST_ROWS", 1)
     features = np.random.default_rng(0).normal(size=(40, 3))

@@ -97,7 +97,7 @@ def parts(monkeypatch):
         ("batch_norm", "changes its buffer norm.running_mean"),
         ("complex", "complex weights"),
         ("autograd", "custom autograd function"),
-        ("hook", "depends on hooks"),
+        ("hook", "as hooks, references"),
         ("counter", "changes its attributes"),
         ("hidden_state", "changes its attributes"),
         ("generators", "changes its attributes"),
