@@ -94,10 +94,12 @@ class _Gauge:
     def _rate(self, done: float, busy: int) -> float | None:
         """The work that a worker does in a second. Start-up and compilation say nothing of it, so it is 1 at first."""
         now, (then, before) = time.monotonic(), self.latest
-        self.latest = now, done
-        if not before:
-            return 1 if done else None
-        self.worked, self.spent = self.worked + done - before, self.spent + (now - then) * busy
+        if not done:
+            return None
+        if done > before:  # Between two records nothing is known.
+            self.latest = now, done
+            if before:
+                self.worked, self.spent = self.worked + done - before, self.spent + (now - then) * busy
         return (self.worked + _PRIOR_SECONDS) / (self.spent + _PRIOR_SECONDS)
 
 

@@ -60,3 +60,5 @@ def test_the_time_left_follows_the_rate_that_is_seen_and_no_failed_run_shortens_
         line = gauge.read()[1]
     minutes = int(line.rpartition("about ")[2].removesuffix(" min left"))
     assert minutes == pytest.approx(0.018 * 90_000 / 60, rel=0.25)
+    monkeypatch.setattr(display.time, "monotonic", lambda: 1000)
+    assert gauge.read()[1] == line  # A long gap between records is no sign of a slower rate.
