@@ -2,18 +2,18 @@
 
 import contextlib
 import html
-import statistics
 import sys
 import threading
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from grokking.multirun.execution.scheduler import Scheduler
 from grokking.multirun.execution.terminal import in_notebook
-from grokking.multirun.planning import cost
+from grokking.multirun.planning import cost, lengths
 from grokking.multirun.planning.jobs import Job
 from grokking.storage import early_warning, events
 
@@ -32,9 +32,18 @@ def estimate(jobs: list[Job], workers: int, on_gpu: bool) -> str:
     """From the work in the models alone."""
     likely, most = (_START_SECONDS + cost.sweep_seconds(jobs, workers, on_gpu, whole) for whole in (False, True))
     compiling = cost.compiling_seconds(jobs, workers, on_gpu)
-    worst = f", or {duration(most)} if none groks" * (most > 1.5 * likely)
     first = f", and {duration(compiling)} more if it has yet to be compiled" * (compiling > likely / 10)
+    if 2 * cost.likely_seconds(list(filter(lengths.is_open_ended, jobs)), on_gpu) > cost.likely_seconds(jobs, on_gpu):
+        return f"roughly {duration(most)} if none groks{first}"
+    worst = f", or {duration(most)} if none groks" * (most > 1.5 * likely)
     return f"roughly {duration(likely)}{worst}{first}"
+
+
+class _Standing(NamedTuple):
+    step: int
+    end: int  # At the latest.
+    grokked: bool
+    words: str
 
 
 class _Gauge:
@@ -42,11 +51,11 @@ class _Gauge:
 
     def __init__(self, jobs: list[Job], scheduler: Scheduler) -> None:
         self.jobs, self.scheduler = jobs, scheduler
-        self.seen: dict[Job, tuple[int, int, int, str]] = {}  # File size, step, latest end, how it stands.
-        self.first = {job: self._look(job)[0] for job in jobs}
+        self.seen: dict[Job, tuple[int, _Standing]] = {}  # With the size of its records.
+        self.first = {job: self._look(job).step for job in jobs}
         self.latest, self.worked, self.spent = (time.monotonic(), 0.0), 0.0, 0.0
 
-    def _look(self, job: Job) -> tuple[int, int, str]:
+    def _look(self, job: Job) -> _Standing:
         config, path = job.config, job.folder.path / "metrics.csv"
         size = path.stat().st_size if path.exists() else 0
         if job not in self.seen or self.seen[job][0] != size:
@@ -57,36 +66,35 @@ class _Gauge:
             step = int(records[-1]["step"]) if records else 0
             state = [f"step {step:,}", *(f"test accuracy {a:.0%}" for _, a in events.curve(records[-1:], "test_acc"))]
             state += filter(None, [early_warning.outlook(records, found)])
-            self.seen[job] = size, step, events.last_step(job.budgets, found), ", ".join(state)
-        return self.seen[job][1:]
+            end = events.last_step(job.budgets, found)
+            self.seen[job] = size, _Standing(step, end, found["t_stop"] is not None, ", ".join(state))
+        return self.seen[job][1]
 
     def read(self) -> tuple[float, str]:
         """The share of the work that is done, and a line about it."""
         scheduler, pool = self.scheduler, self.scheduler.pool
         over, done, left, most, training = {*scheduler.finished, *scheduler.failed}, 0.0, [], [], []
-        # The guess at a run's length is corrected by how far off it was for those that have grokked.
-        ends = {job: self._look(job)[1] for job in self.jobs}
-        guessed = {job: steps for job in self.jobs if (steps := cost.likely_steps(job)) < job.config.steps}
-        correction = statistics.median(
-            [ends[job] / n for job, n in guessed.items() if ends[job] < job.config.steps] or [1]
+        standing, unknown = {job: self._look(job) for job in self.jobs}, 0.0
+        guesses = lengths.from_kin(
+            self.jobs, {job: at.end for job, at in standing.items() if at.grokked or at.step >= at.end}
         )
-        for job in self.jobs:
-            step, end, state = self._look(job)
-            guess = end
-            if job in guessed and end == job.config.steps:
-                guess = min(end, int(max(correction * guessed[job], 1.25 * step + job.config.tail)))
+        for job, (step, end, _, words) in standing.items():
+            guess = min(end, max(guesses.get(job) or end, int(1.25 * step) + job.config.tail))
             first, now, likely, last = (cost.seconds(job, n, pool.on_gpu) for n in (self.first[job], step, guess, end))
             done += max(now - first, 0)
             if job not in over:
                 left.append(max(likely - now, 0))
                 most.append(max(last - now, 0))
-                training += [state] * (step > self.first[job])
+                unknown += left[-1] * (guesses.get(job, end) is None)
+                training += [words] * (step > self.first[job])
         parts = [f"{len(over.intersection(self.jobs))}/{len(self.jobs)} runs", *training[:1]]
         if rate := self._rate(done, busy := min(len(pool.devices), max(len(left), 1))):
             likely, last = (max(sum(each) / busy, *each, 0) / rate for each in (left, most))
-            parts.append(
-                f"about {duration(likely)} left" + f", or {duration(last)} if no more grok" * (last > 2 * likely)
-            )
+            if 2 * unknown > sum(left):
+                parts.append(f"about {duration(last)} left if no more grok")
+            else:
+                worst = f", or {duration(last)} if no more grok" * (last > 2 * likely)
+                parts.append(f"about {duration(likely)} left{worst}")
         elif not (over or done):
             parts.append("starting")
         return done / max(done + sum(left), 1e-9), " · ".join(parts)

@@ -17,7 +17,7 @@ from grokking.backend.counting import Work, count
 from grokking.backend.libraries import has_slow_products
 from grokking.config import Config, built_in
 from grokking.multirun.planning.jobs import Job
-from grokking.storage import events
+from grokking.multirun.planning.lengths import likely_steps
 from grokking.storage.identity import digest
 from grokking.tasks.task import Task
 from grokking.training import modules
@@ -98,14 +98,6 @@ def sweep_seconds(jobs: Sequence[Job], workers: int, on_gpu: bool, whole_budget:
     each = [seconds(job, steps, on_gpu) for job, steps in lengths.items()]
     longest = {job.group: lengths[job] for job in sorted(jobs, key=lengths.__getitem__)}
     return max(sum(each) / workers, *each) + on_gpu * _GPU_CALL * sum(longest.values()) / workers
-
-
-def likely_steps(job: Job) -> int:
-    """Where the run will probably end: the delay before grokking goes roughly as 1 / (lr·wd)."""
-    config = job.config
-    groks = set(config.operations) <= {"add", "sub", "mul", "div", "x2_y2"} and config.wd > 0
-    t_stop = int((3.5 if config.batch_size else 20) / config.lr / config.wd) if groks else None
-    return events.last_step(job.budgets, {"t_stop": t_stop})
 
 
 def _families(jobs: Sequence[Job]) -> list[list[Job]]:

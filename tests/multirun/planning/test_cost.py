@@ -5,7 +5,7 @@ import types
 import pytest
 
 from grokking.multirun.execution import display
-from grokking.multirun.planning import cost, resources
+from grokking.multirun.planning import cost, lengths, resources
 from grokking.multirun.planning.plan import Planner
 from grokking.multirun.plugins.compose import compose
 
@@ -62,3 +62,22 @@ def test_the_time_left_follows_the_rate_that_is_seen_and_no_failed_run_shortens_
     assert minutes == pytest.approx(0.018 * 90_000 / 60, rel=0.25)
     monkeypatch.setattr(display.time, "monotonic", lambda: 1000)
     assert gauge.read()[1] == line  # A long gap between records is no sign of a slower rate.
+
+
+def test_an_accelerated_sweep_is_announced_by_its_budget_and_says_so():
+    plain, fast = (planned(*SMALL, "steps=90000", f"intervention={name}") for name in ("none", "grokfast"))
+    likely, _, most = display.estimate(plain, 1, False).removeprefix("roughly ").partition(", or ")
+    assert "groks" not in likely and display.estimate(fast, 1, False).startswith(f"roughly {most.split(',')[0]}")
+
+
+def test_a_runs_length_is_learnt_from_its_nearest_kin():
+    base = [*SMALL, "steps=90000", "tail=0"]
+    first, sibling, slower, _ = fast = planned(*base, "intervention=grokfast", "wd=1,0.5", "seed=0,1")
+    (other,), (fixed,) = planned(*base, "intervention=orthograd"), planned(*base, "early_stop=false")
+    plain, hard = planned(*base, "op=add,x3_xy")
+    jobs = [*fast, other, fixed, plain, hard]
+    before, after = lengths.from_kin(jobs, {}), lengths.from_kin(jobs, {first: 350})
+    assert [before[job] for job in (sibling, other, fixed, plain, hard)] == [None, None, 90_000, 3500, None]
+    assert [after[job] for job in (sibling, slower, other, plain)] == [350, 700, None, 3500]
+    assert lengths.from_kin(jobs, {first: 350, slower: 90_000})[fast[-1]] == 90_000
+    assert lengths.from_kin(jobs, {plain: 1000})[hard] is None
