@@ -76,7 +76,7 @@ class StoredRun:
     def _build(self) -> Run:
         self._require_trust("model", self.config.model)
         run = Run(self.config, task=self.task)
-        if run.network.foreign and self.folder.has("checkpoint"):
+        if run.network.holds_more_than_its_row and self.folder.has("checkpoint"):
             checkpoint.restore_beside(run, *self.folder.read_with_notes("checkpoint"))
         return run
 

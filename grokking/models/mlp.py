@@ -140,7 +140,6 @@ class Mlp(nn.Module):
         self.initial = None
         if centred:
             self.initial = copy.deepcopy(self).requires_grad_(False)
-            self.unfused = "a centred model holds its own initial weights"
         if norm == "batch":
             self.unfused = "batch norm changes its buffers as it trains"
 

@@ -20,7 +20,7 @@ def contents(run: Run) -> tuple[Tensors, Notes]:
     """The state that the step changes, and the records."""
     tensors = {key: value for key, value in run.state.items() if key not in FROM_CONFIG}
     model, beside = run.network.model, run.collect() if run.collect else dict(run.resumed)
-    if (run.network.foreign or run.buffers_change) and run.config.setup != ATTACHED:
+    if (run.network.holds_more_than_its_row or run.buffers_change) and run.config.setup != ATTACHED:
         beside |= {"constants": modules.constants(model), "attributes": modules.attributes(model)}
     if held := run.held_between_steps():
         beside["pieces"] = held

@@ -54,6 +54,11 @@ class Network:
         self.unembedding = self.layout.blocks.get(getattr(model, "unembedding_name", last))
 
     @property
+    def holds_more_than_its_row(self) -> bool:
+        """Then it may differ between seeds, and a checkpoint must keep the rest."""
+        return self.foreign or not all(weight.requires_grad for weight in self.model.parameters())
+
+    @property
     def hidden_matrices(self) -> dict[str, Block]:
         """All matrices but the embeddings and the read-out. A bare parameter is known for positions by its name."""
         return {

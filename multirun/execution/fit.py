@@ -25,6 +25,7 @@ from grokking.multirun.planning.jobs import Job
 from grokking.training import modules
 from grokking.training.evaluator import Evaluator
 from grokking.training.fused_module import FusedModule, Kernels
+from grokking.training.network import Network
 from grokking.training.plain import PlainModule
 from grokking.training.population import Population
 
@@ -36,7 +37,11 @@ def cohort(job: Job, entry: Entry) -> object:
     run, way = entry.run, entry.facts["arithmetic"]
     if not way["fused"]:
         return job.name
-    return run.step, way["compiled"], run.network.foreign and modules.fingerprint(run.network.model)
+    return run.step, way["compiled"], _model(run.network)
+
+
+def _model(network: Network) -> object:
+    return network.holds_more_than_its_row and modules.fingerprint(network.model)
 
 
 def forget_kernels() -> None:
@@ -50,8 +55,7 @@ def populate(job: Job, entries: Sequence[Entry], device: torch.device) -> tuple[
     if not way["fused"]:
         return Population(runs, Evaluator(runs[0].network, runs[0].loss, functional=False), device), None
     compiled = way["compiled"] and arithmetic.can_compile(device)
-    model = runs[0].network.foreign and modules.fingerprint(runs[0].network.model)
-    if (key := (job.group, repr(job.sources), model, compiled, device)) not in _kernels:
+    if (key := (job.group, repr(job.sources), _model(runs[0].network), compiled, device)) not in _kernels:
         if len(_kernels) >= 4:
             del _kernels[next(iter(_kernels))]
         _kernels[key] = Kernels(runs[0], compiled)

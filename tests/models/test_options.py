@@ -172,7 +172,7 @@ def test_mlp_can_be_the_centred_mean_of_quadratic_units():
     options = {"activation": "quadratic", "curvature": 0.02, "head": "mean", "bias": False, "output_scale": 4}
     model = build("mlp", vocab=0, features=3, classes=1, centred=True, init_std=1, **options)
     x, start = torch.randn(6, 3, dtype=torch.float64), model.body[0].weight.detach().clone()
-    assert not model(x).any() and model.unfused
+    assert not model(x).any()
 
     def f(weight):
         return 4 * (x @ weight.T + 0.01 * (x @ weight.T) ** 2).mean(1, keepdim=True)

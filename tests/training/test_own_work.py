@@ -481,6 +481,18 @@ def test_built_in_tasks_and_models(train, chosen):
 
 
 @both_steps
+def test_a_centred_model_keeps_its_own_first_weights_through_a_branch(train, fuse):
+    command = [*ON_FEATURES.split(), "model.centred=true", "data_seed=0", fuse]
+    parent = train(*command, "seed=0", out="parent")
+    last = folder(parent).path / "checkpoint.safetensors"
+    child = train(*command, "seed=1", f"branch={last}", "steps=30", out="child")
+    before, after = (results.model(results.runs.run[0]) for results in (parent, child))
+    torch.testing.assert_close(after.initial.state_dict(), before.initial.state_dict(), atol=0, rtol=0)
+    x, y = child.data(child.runs.run[0])["test"]
+    assert child.metrics.test_loss.iloc[-1] == pytest.approx(F.cross_entropy(after(x), y).item(), rel=1e-5)
+
+
+@both_steps
 @pytest.mark.parametrize("model", ["encoder", "transformer", "power", "benchmark"])
 def test_dropout_acts_in_training_and_not_in_records(train, model, fuse):
     results = train("precision=fp64", "lr=1e-2", "clip=null", "steps=4", f"model={model}", "model.dropout=0.3", fuse)

@@ -68,9 +68,9 @@ CANON = {
         "lazy_to_rich",
         "Kumar et al. (2024), arXiv:2310.06110, Figures 1 and 3, and a copy of their notebook",
         "Grokking without weight decay, controlled by the output's scale",
-        "Their claims are of curves, so the numbers in the rules, and the values of α and ε, are ours, and a failure "
-        "is not comparable. In a pilot on seed 1000 the two losses halved near steps 4,400 and 7,700, which would not "
-        "meet the first rule. It has no accuracy, and takes the plain step, which is slower than a stock loop.",
+        "Their claims are of curves, so the numbers in the rules, and the values of α and ε, are ours. So a failure "
+        "is not comparable. We decided that after a pilot on seed 1000, in which the two losses halved near steps "
+        "4,400 and 7,700, too close for the first rule. It has no accuracy.",
         {"lazy_to_rich": 4.2},
         560,
     ),
