@@ -26,7 +26,7 @@ from grokking.config import Config
 from grokking.multirun.planning.jobs import complete
 from grokking.multirun.plugins.compose import compose
 from grokking.multirun.report.build import Report
-from grokking.storage import events, signs
+from grokking.storage import events
 from grokking.storage.folder import Folder
 from grokking.storage.identity import run_name
 
@@ -49,7 +49,7 @@ def invent(out: Path, config: Config, rng: np.random.Generator) -> None:
     ]
     found, folder = events.of(history, config), Folder(out / run_name(config))
     summary = {"status": events.status(found, False), "steps": history[-1]["step"], "seconds": 60, "setup_seconds": 0}
-    folder.write_summary(summary | found | {"config": config.model_dump(), "warning_rule": signs.RULE})
+    folder.write_summary(summary | found | {"config": config.model_dump()})
     folder.write_metrics(history)
 
 

@@ -8,7 +8,7 @@ from grokking.callbacks.observer import Observer
 from grokking.callbacks.probe import Probe
 from grokking.config import built_in
 from grokking.config.schema import ATTACHED
-from grokking.storage import events, signs, source_code
+from grokking.storage import events, source_code
 from grokking.storage.folder import Folder, Summary
 from grokking.training import checkpoint, modules
 from grokking.training.population import Population
@@ -33,7 +33,7 @@ class Entry:
         progress = {"status": status, "steps": run.step, **run.events, "seconds": round(self.seconds, 3)}
         progress |= {"stopped": True} if run.stopped else {}
         config = run.config.replace(steps=run.step) if run.config.setup == ATTACHED else run.config
-        context = {"warning_rule": signs.RULE, "versions": source_code.versions(), "config": config.model_dump()}
+        context = {"versions": source_code.versions(), "config": config.model_dump()}
         probes = self._probed_before | {name: probed.summary() for name, probed in run.probed.items()}
         self.folder.write_summary(progress | context | {"probes": probes} | self.facts)
 

@@ -12,8 +12,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from grokking.errors import UserError
-from grokking.storage import provenance, signs
-from grokking.storage.folder import FINISHED, Folder, with_todays_forecasts, write_atomically
+from grokking.storage import provenance
+from grokking.storage.folder import FINISHED, Folder, write_atomically
 from grokking.storage.results import Results
 
 MOST_BYTES = 20_000_000
@@ -92,10 +92,7 @@ def _merged(old: Files | None, new: Files) -> Files:
 def _small_files(folder: Folder) -> Files:
     summary = json.loads((folder.path / _SUMMARY).read_bytes())
     summary["config"] |= {"out": "runs", "logger": None}  # They name places on one machine.
-    metrics = with_todays_forecasts(folder.metrics_text(), read := folder.summary() or summary)
-    if "t_sign" in read:  # So that its readers need not derive the warning again, from rounded margins.
-        summary |= {"t_alarm": read["t_alarm"], "t_sign": read["t_sign"], "warning_rule": signs.RULE}
-    files = {_SUMMARY: json.dumps(summary).encode(), "metrics.csv": _rounded(metrics).encode()}
+    files = {_SUMMARY: json.dumps(summary).encode(), "metrics.csv": _rounded(folder.metrics_text()).encode()}
     for path in folder.path.glob("analysis/[!.]*"):
         name, content = f"analysis/{path.name}", path.read_bytes()
         if _MEMBER.fullmatch(f"run/{name}"):

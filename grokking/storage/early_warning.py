@@ -14,6 +14,7 @@ WINDOW = 1 / 2  # Of the steps so far.
 TRUSTED = 0.5  # Under this margin the curve's bend cannot be told from noise.
 GOAL, LEAST_LEFT = 3.0, 0.5  # The margin at t95, or this much more than now.
 RANGE = (0.5, 3.0)  # Of the true steps left over those forecast, in most forecasts of the fitted runs.
+SELF_EVIDENT = 0.75  # A test accuracy beside which a mere sign is no news.
 _GROWTHS = np.arange(0, 4.5, 0.5).clip(min=1e-3)[:, None]  # From a line to an exponential, in e-folds over the run.
 
 
@@ -44,7 +45,7 @@ def forecast(history: Sequence[Record], found: Mapping[str, Any]) -> float:
 
 
 def renewed(history: Sequence[Record], found: Mapping[str, Any]) -> list[Record]:
-    """The records with the forecasts of today's rule, whichever wrote them."""
+    """The records with the forecasts that follow from these events."""
     pairs = zip(history, forecasts(history, found), strict=True)
     return [record | {COLUMN: value} if "margin" in record else record for record, value in pairs]
 
@@ -69,10 +70,15 @@ def outlook(history: Sequence[Record], found: Events) -> str:
     """What to tell someone who is watching. It is empty if there is nothing to foretell."""
     if not history or "margin" not in (last := history[-1]) or found["t95"] is not None or found["t_stop"] is not None:
         return ""
-    if found["t_alarm"] is None:
-        return "no sign yet" if signs.first_steps(events.margins(history))[0] is None else "a faint sign"
     if math.isnan(expected := forecast(history, found)):
-        rising = (signs.trend(events.margins(history), WINDOW).rise[-1] > 1e-9) and last["margin"] < TRUSTED
-        return "should grok, too early to say when" if rising else "the sign has faded"
+        return "" if last.get("test_acc", 0) >= SELF_EVIDENT else _without_forecast(history, found)
     near, low, high = (f"{float(f'{step:.3g}'):,.0f}" for step in (expected, *span(last["step"], expected)))
     return f"should grok near step {near} ({low} to {high})"
+
+
+def _without_forecast(history: Sequence[Record], found: Events) -> str:
+    curves = events.margins(history)
+    if found["t_alarm"] is None:
+        return "no sign yet" if signs.first_steps(curves)[0] is None else "a faint sign"
+    rising = signs.trend(curves, WINDOW).rise[-1] > 1e-9 and history[-1]["margin"] < TRUSTED
+    return "should grok, too early to say when" if rising else "the sign has faded"

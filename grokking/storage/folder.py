@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 from filelock import BaseFileLock, FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
-from grokking.config.schema import Thresholds
 from grokking.errors import DamagedError, UserError
-from grokking.storage import early_warning, events, migration, signs
+from grokking.storage import migration
 from grokking.storage.events import EVENTS, Record
 from grokking.storage.identity import read_notes
 
@@ -79,27 +78,6 @@ def from_csv(text: str) -> list[Record]:
     return [{name: float(cell) for name, cell in row.items() if cell} for row in csv.DictReader(io.StringIO(text))]
 
 
-def _has_another_rule(summary: Summary) -> bool:
-    return summary["format"] > 1 and summary.get("warning_rule") != signs.RULE
-
-
-def _has_margins(metrics: str) -> bool:
-    return "margin" in metrics.partition("\n")[0].split(",")
-
-
-def with_todays_forecasts(metrics: str, summary: Summary) -> str:
-    """The text of a run's metrics.csv, in which the forecasts of another rule are derived again."""
-    if not (_has_another_rule(summary) and _has_margins(metrics)):
-        return metrics
-    records, (header, *rows) = from_csv(metrics), csv.reader(io.StringIO(metrics))
-    at = header.index(early_warning.COLUMN) if early_warning.COLUMN in header else len(header)
-    cells = ("" if math.isnan(value) else str(float(value)) for value in early_warning.forecasts(records, summary))
-    for row, cell in zip([header, *rows], [early_warning.COLUMN, *cells], strict=True):
-        row[at : at + 1] = [cell]
-    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows([header, *rows])
-    return buffer.getvalue()
-
-
 @dataclass(frozen=True)
 class Folder:
     path: Path
@@ -131,8 +109,6 @@ class Folder:
             if summary["format"] == 1:
                 summary = migration.upgrade(summary, self.path, self.records)
             summary["config"]["seed"]
-            if _has_another_rule(summary):
-                summary |= self._signs(summary)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except UserError:
@@ -140,19 +116,6 @@ class Folder:
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedError(f"{path} is damaged ({type(error).__name__}: {error}).") from None
         return dict(summary)
-
-    def _signs(self, summary: Summary) -> Summary:
-        """Those of today's rule, as of the summary's step. Without sound records it has no alarm, and is spared."""
-        try:
-            records = from_csv(text) if _has_margins(text := self.whole_metrics(summary)) else []
-        except (DamagedError, ValueError, TypeError):
-            records = self.checkpointed_records()
-        if not (records := [record for record in records if record["step"] <= summary["steps"]]):
-            return {"t_alarm": None, "t_sign": 0}
-        config = summary["config"]
-        at = Thresholds(**config.get("thresholds", {}))
-        found = events.find_events(records, config["grok_acc"], config["onset_floor"], config["eval_every"], at)
-        return {event: found[event] for event in ("t_alarm", "t_sign")}
 
     def write_summary(self, summary: Summary) -> None:
         self.path.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from grokking.config import Config
 from grokking.errors import DamagedError
 from grokking.storage import events, provenance
 from grokking.storage.events import Budget
-from grokking.storage.folder import FINISHED, Folder, Summary, from_csv, to_csv, with_todays_forecasts
+from grokking.storage.folder import FINISHED, Folder, Summary, from_csv, to_csv
 from grokking.storage.identity import setting_name
 
 
@@ -33,7 +33,7 @@ class Reading:
                 raise
             metrics = to_csv(records)
         config = Config(**summary["config"])
-        reading = cls(name, folder, summary, config, with_todays_forecasts(metrics, summary), setting_name(config))
+        reading = cls(name, folder, summary, config, metrics, setting_name(config))
         if budgets:
             reading._cut_to(budgets)
         return reading

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-RULE = 2  # Stored with each run. Raise it when a sign or the forecast changes, and readers derive them again.
 SETTLED, FITTED = 0.9, 0.5  # Training accuracy began a window at this share of its best, which is at least that.
 CLEAR, FEW = 3, 4  # A rise is clear at so many standard errors. So few records cannot show their error.
 ALARM_WINDOW, ALARM_FLOOR, ALARM_RISE, RISE_PER_MARGIN = 1 / 4, 0.2, 0.125, 0.15

@@ -107,7 +107,7 @@ class Run:
         self.events = events.of(records, self.config)
 
     def inherit(self, records: list[events.Record]) -> None:
-        """Take stored records as its own. Their forecasts may be another rule's, or another threshold's."""
+        """Take stored records as its own. Their forecasts may be another threshold's."""
         self.remember(records)
         self.history = early_warning.renewed(records, self.events)
 

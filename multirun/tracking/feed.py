@@ -20,7 +20,7 @@ from grokking.multirun.planning.jobs import Job
 from grokking.multirun.tracking.channel import Channel, FileChannel, Note, Stream, brief, hyperparameters
 from grokking.multirun.tracking.wandb_channel import SHORT_KEYS, WandbChannel
 from grokking.storage.events import Record
-from grokking.storage.folder import FINISHED, Summary, from_csv, with_todays_forecasts
+from grokking.storage.folder import FINISHED, Summary, from_csv
 
 LIVE_RUNS = 16  # Each holds file descriptors. The others are sent when they end.
 LIVE_SECONDS = 5.0
@@ -219,7 +219,7 @@ class _Feeder(threading.Thread):
         """None if the folder now holds another run."""
         metrics, summary = job.folder.metrics_text(), job.folder.summary()
         same = summary and summary.get("begun") == self.open[job].begun
-        return from_csv(with_todays_forecasts(metrics, summary)) if summary and same else None
+        return from_csv(metrics) if same else None
 
     def _close(self, job: Job, steps: int | None = None) -> None:
         """Finalise the run's logger. With `steps`, it has been sent the whole of a finished run."""

@@ -9,13 +9,12 @@ import pandas as pd
 import pytest
 import scipy
 
-import grokking
 from grokking.errors import UserError
 from grokking.multirun.execution import display, launcher
 from grokking.multirun.plugins.compose import compose
 from grokking.multirun.report import overview
 from grokking.multirun.report.outcomes import Outcomes
-from grokking.storage import archive, early_warning, events, signs
+from grokking.storage import early_warning, events, signs
 from helpers import folder, merged, weights
 
 # Its margin dips, and then rises from about step 40 on.
@@ -84,6 +83,11 @@ def test_what_is_no_sign(margin):
     assert found["t_alarm"] is None and not events.curve(history, "t95_forecast") and outlook(history) == "no sign yet"
 
 
+@pytest.mark.parametrize("margin", [lambda t: 0, lambda t: min(t / 1000 - 0.5, 1)])
+def test_nothing_is_said_of_a_sign_beside_a_high_accuracy(margin):
+    assert outlook(recorded(margin, test_acc=lambda t: 0.94)[0]) == ""
+
+
 def test_the_forecast_is_withdrawn_and_ends_as_the_fact():
     history, found = recorded(lambda t: min(t / 1000 - 0.5, 1), test_acc=lambda t: float(t >= 3500))
     assert outlook(history[:31]) == "the sign has faded" and outlook(history) == ""
@@ -124,29 +128,6 @@ def test_giving_up_spares_a_run_with_a_sign_and_can_be_undone(tmp_path, no_figur
     assert sweep(tmp_path, "op=add", f"give_up={sign}").runs.steps.item() == 120
     assert sweep(tmp_path, "op=add", f"give_up={sign - 1}").runs.status.item() == "gave_up"
     assert sweep(tmp_path, "op=add", f"steps={alarm - 1:.0f}").runs.t_alarm.isna().all()
-
-
-def test_what_another_rule_wrote_is_derived_again(tmp_path, monkeypatch, no_figure):
-    def warning(results):
-        return results.metrics.assign(t_alarm=results.runs.t_alarm.item())[["step", "t95_forecast", "t_alarm"]]
-
-    whole = warning(sweep(tmp_path, "steps=160", out="whole"))
-    with monkeypatch.context() as patch:
-        for module, name, value in (signs, "RULE", 1), (signs, "ALARM_FLOOR", -1), (early_warning, "GOAL", 9):
-            patch.setattr(module, name, value)
-        old = sweep(tmp_path, "steps=140")
-    written = (path := folder(old).path / "metrics.csv").read_bytes()
-    part = whole[whole.step <= 140]
-    assert old.runs.t_alarm.item() < part.t_alarm[0] and old.metrics.t95_forecast.min() > part.t95_forecast.min()
-
-    pd.testing.assert_frame_equal(warning(grokking.load(tmp_path / "runs")), part)
-    pd.testing.assert_frame_equal(warning(sweep(tmp_path, "steps=140")), part)
-    archive.add(tmp_path / "runs.zip", tmp_path / "runs")
-    archive.restore(tmp_path / "runs.zip", tmp_path / "copy")
-    pd.testing.assert_frame_equal(warning(grokking.load(tmp_path / "copy")), part)
-    assert path.read_bytes() == written
-    pd.testing.assert_frame_equal(warning(sweep(tmp_path, "steps=160")), whole)
-    assert not (tmp_path / "runs" / "set-aside").exists()
 
 
 def test_giving_up_needs_a_step(train):
