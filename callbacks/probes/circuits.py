@@ -15,7 +15,7 @@ from grokking.errors import UserError
 from grokking.measures import circuits, irreps
 from grokking.rows import Rows
 from grokking.tasks import groups
-from grokking.training.meaning import require_cyclic_order
+from grokking.training.meaning import has_only, own_cycle, require_cyclic_order
 from grokking.training.run import Run
 
 _MOST_NUMBERS = 250_000_000
@@ -55,8 +55,8 @@ class InverseParticipation(RowProbe):
 
     def measure_row(self, row: Rows) -> Tensors:
         (run,), params = row.runs, row.params[0]
-        matrices = *_operand_tables(run, params), row.network.logit_map(params)[: run.task.p]
-        a, b, out = (circuits.inverse_participation(matrix.cpu()).mean() for matrix in matrices)
+        matrices = *_operand_tables(run, params), row.network.logit_map(params)
+        a, b, out = (circuits.inverse_participation(matrix[own_cycle(run)].cpu()).mean() for matrix in matrices)
         return {"ipr": (a + b + out) / 3, "ipr_logit_map": out}
 
 
@@ -118,8 +118,9 @@ class Pizza(RowProbe):
         _require_closed(run, self.name)
         require_cyclic_order(run, f"probe={self.name}")
         run.network.embeddings(run.params)
-        if len(run.task.operations) > 1 or run.network.embedding == run.network.unembedding:
-            raise UserError(f"probe={self.name} needs one operation, and a read-out that is not the embeddings.")
+        adds = run.config.table or has_only(run, "a+b", "b+a", f"c{run.task.p}")
+        if not adds or run.network.embedding == run.network.unembedding:
+            raise UserError(f"probe={self.name} needs addition, and a read-out that is not the embeddings.")
 
     def measure_row(self, row: Rows) -> Tensors:
         (run,), params = row.runs, row.params[0]
@@ -142,7 +143,7 @@ class Pizza(RowProbe):
 
 class IrrepEnergy(RowProbe):
     """The logit map's energy in each representation of the task's group, after Chughtai et al. (2023),
-    arXiv:2302.03025. Residues are taken as the cyclic group.
+    arXiv:2302.03025. Residues are taken as the cyclic group, of their units where they are multiplied.
     """
 
     def check(self, run: Run) -> None:
@@ -156,10 +157,8 @@ class IrrepEnergy(RowProbe):
     def measure_row(self, row: Rows) -> Tensors:
         (run,) = row.runs
         found = _irreps(self._group(run, run.task.operations[0]))
-        shares = found.energy(row.network.logit_map(row.params[0])[: run.task.p].cpu().double().numpy())
-        columns = {f"irreps_energy_{i}": share for i, share in enumerate(shares)} | {
-            "irreps_spread": found.spread(shares)
-        }
+        shares = found.energy(row.network.logit_map(row.params[0])[own_cycle(run)].cpu().double().numpy())
+        columns = {"irreps_spread": found.spread(shares)} | {f"irreps_energy_{i}": s for i, s in enumerate(shares)}
         return {name: torch.tensor(value) for name, value in columns.items()}
 
     def measure(self, rows: Rows) -> Tensors:
@@ -169,7 +168,7 @@ class IrrepEnergy(RowProbe):
         return {name: torch.stack([each.get(name, missing).double() for each in found]) for name in max(found, key=len)}
 
     def _group(self, run: Run, operation: str) -> groups.Group:
-        return (groups.named(operation) or groups.Group("c", run.task.p, ""))._replace(word="")
+        return (groups.named(operation) or groups.Group("c", len(own_cycle(run)), ""))._replace(word="")
 
 
 @functools.lru_cache(maxsize=8)

@@ -13,7 +13,7 @@ from grokking.errors import UserError
 from grokking.measures import fourier, progress
 from grokking.rows import Rows
 from grokking.tasks.task import IGNORED
-from grokking.training.meaning import require_cyclic_order, require_softmax
+from grokking.training.meaning import own_basis, require_cyclic_order, require_softmax
 from grokking.training.run import Run
 
 
@@ -56,9 +56,7 @@ class Progress(RowProbe):
         } | {f"key_frequency_{i + 1}": mode + 1 for i, mode in enumerate(self._strongest(row, keys))}
 
     def _waves(self, run: Run) -> Tensor:
-        multiplies = run.task.operations[0] in ("mul", "div", "multiplication", "division")
-        usual = fourier.bases_for(run.task.p)[-1] if multiplies else "natural"
-        return fourier.waves(self.basis or usual, run.task.p)
+        return fourier.waves(self.basis or own_basis(run), run.task.p)
 
     def _keys(self, row: Rows) -> Tensor:
         waves = self._waves(row.runs[0])

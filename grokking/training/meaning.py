@@ -1,7 +1,8 @@
 """What a task must have for a probe, an intervention or an analysis to mean anything on it."""
 
 from grokking.errors import UserError
-from grokking.tasks import groups
+from grokking.measures import fourier
+from grokking.tasks import formula, groups
 from grokking.training.run import Run
 
 
@@ -19,7 +20,25 @@ def without_cyclic_order(run: Run) -> str | None:
 
 def require_cyclic_order(run: Run, user: str) -> None:
     if reason := without_cyclic_order(run):
-        raise UserError(f"{user} needs tokens that are residues, and {reason}.")
+        raise UserError(f"{user} needs tokens that are residues, and {reason}. Leave it out.")
+
+
+def has_only(run: Run, *formulas: str) -> bool:
+    """Whether each of the run's operations is one of these, by name or written out."""
+    if run.config.table or run.config.task:
+        return False
+    found = {formula.canonical(formula.OPERATIONS.get(op, op)) for op in run.config.operations}
+    return found <= set(map(formula.canonical, formulas))
+
+
+def own_basis(run: Run) -> str:
+    """That in which the operation is a sum."""
+    return fourier.bases_for(run.task.p)[-1] if has_only(run, "a*b", "a/b", "b*a", "b/a") else "natural"
+
+
+def own_cycle(run: Run) -> list[int]:
+    """The residues in the order of that basis."""
+    return fourier.powers_of_generator(run.task.p) if own_basis(run) == "dlog" else list(range(run.task.p))
 
 
 def require_softmax(run: Run, user: str) -> None:

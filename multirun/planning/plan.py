@@ -63,7 +63,10 @@ class Planner:
         job = Job(config, name, [Budget.of(config)], table, copies=sum(piece.copies for piece in pieces))
         for piece in pieces:
             if needed := piece.needs(config):
-                job.needs[piece.name] = Need(self._add(needed), Budget.of(needed))
+                try:
+                    job.needs[piece.name] = Need(self._add(needed), Budget.of(needed))
+                except UserError as error:
+                    raise UserError(f"In the run that {piece.name} needs first: {error}") from None
         if twin := self.jobs.get(name):
             ours, theirs = config.model_extra or {}, twin.config.model_extra or {}
             for key in (key for key in ours if ours[key] != theirs.get(key)):
