@@ -59,7 +59,7 @@ def trace_after(monkeypatch):
 
 @pytest.fixture
 def no_figure(monkeypatch):
-    monkeypatch.setattr("grokking.multirun.report.overview.draw", lambda *_: None)
+    monkeypatch.setattr("grokking.multirun.report.closing_figure.draw", lambda *_: None)
 
 
 @pytest.fixture

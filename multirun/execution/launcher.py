@@ -22,7 +22,7 @@ from grokking.multirun.planning.jobs import Job, out_folder
 from grokking.multirun.planning.plan import Planner
 from grokking.multirun.planning.request import Request
 from grokking.multirun.planning.staleness import Examiner
-from grokking.multirun.report import overview
+from grokking.multirun.report import closing_figure, overview
 from grokking.multirun.tracking import feed
 from grokking.storage import source_code
 from grokking.storage.identity import digest
@@ -83,7 +83,7 @@ def launch(request: Request) -> Sweep:
         console.print(overview.table(results), soft_wrap=False)
         figure = out / "figures" / f"{name}.png"
         try:
-            overview.draw(results, figure)
+            closing_figure.draw(results, figure)
             say(f"Figure: {figure}")
         except OSError as error:
             say(f"The figure cannot be written: {error}")

@@ -25,7 +25,7 @@ def summary(results: Results, columns: tuple[str, ...]) -> pd.DataFrame:
         raise UserError(f"There is no column or event {name}. {nearest(name, known)}")
     has_events = "train_acc" in runs and runs.train_acc.notna().any()
     usual = [name for name in _USUAL if name in known and (has_events if name in EVENTS else runs[name].notna().any())]
-    axes, rows = sweep.keys, {}
+    axes, rows = settings.named(sweep.options), {}
     for label, everyone in runs.groupby("label", sort=False):
         group, first = counted(everyone), everyone.iloc[0]
         row = {settings.short(axis): first[axis] for axis in axes} | {"setting": first.setting, "runs": len(group)}

@@ -100,7 +100,7 @@ def settings_table(sweep: Sweep, lines: pd.DataFrame) -> Table:
     cells, caption = overview.telling(lines)
     cells = cells.set_index("setting")
     keys = _key_columns(sweep, sweep.runs.drop_duplicates("label").set_index("label", drop=False).loc[cells.index])
-    return Table(pd.concat([keys, cells], axis=1), list(keys), caption)
+    return Table(pd.concat([keys, cells], axis=1), list(keys), caption + overview.levels(sweep.runs))
 
 
 def runs_table(sweep: Sweep) -> Table:

@@ -1,32 +1,26 @@
-"""What a sweep shows when it ends: a table and a figure."""
+"""What a sweep shows when it ends: a table."""
 
-import textwrap
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from grokking.config.schema import Thresholds
 from grokking.multirun.report import settings
 from grokking.multirun.report.outcomes import Outcomes, remarks, span, with_falls
-from grokking.multirun.report.plots import COLOURS, Lines, Style, save_png
 from grokking.multirun.report.sweep import counted
 from grokking.storage.folder import SOUND
 from grokking.storage.results import Results
 
-_STYLES = [Style(colour, "o", dash) for dash in ("-", "--", ":") for colour in COLOURS]
-_MOST_SEEDS = 20
 _TERMS = {
     ">": ">N: not within N steps.",
     "cut short": "Cut short: its budget ended before another seed's outcome was known, which the medians allow for.",
     "given up": "Given up: cut short at give_up, for it showed no sign. It goes on under a later one, or none.",
     "short of grok_acc": "Short of grok_acc: it reached t90, but did not hold grok_acc for three records.",
-    "fell back": "Fell back: test accuracy went from 95% to under 90%, or ended under grok_acc.",
+    "fell back": "Fell back: test accuracy went from the level of t95 to under that of t90, or ended under grok_acc.",
     "failed": "Failed: it raised an error, so it is not counted.",
     "untreated": "Untreated: it ended before an intervention first acted, so it is not counted.",
     "(stale)": "Stale: trained by other code or data than the setting's current runs.",
@@ -35,7 +29,7 @@ _TERMS = {
 
 def lines(results: Results) -> pd.DataFrame:
     """A line for each setting, as text."""
-    if not _has_accuracy(results):
+    if not has_accuracy(results):
         return _losses(results)
     runs = settings.labelled(with_falls(results))
     stop, t90, t95, onset = (Outcomes.of(runs, event) for event in ("t_stop", "t90", "t95", "t_onset"))
@@ -70,7 +64,7 @@ def lines(results: Results) -> pd.DataFrame:
     return pd.DataFrame(found, columns=["setting", "grokked", "budget", "t90", "t95", "t95 range", "onset", "lead"])
 
 
-def _has_accuracy(results: Results) -> bool:
+def has_accuracy(results: Results) -> bool:
     return "train_acc" not in results.metrics or bool(results.metrics.train_acc.notna().any())
 
 
@@ -117,8 +111,19 @@ def telling(lines: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return found, text
 
 
+def levels(runs: pd.DataFrame) -> str:
+    """A caption for events that do not fall where their names say."""
+    moved = {name: runs[f"thresholds.{name}"].unique() for name in ("t90", "t95")}
+    return "".join(
+        f" Here {name} is at {' or '.join(f'{level:.0%}' for level in sorted(each))}."
+        for name, each in moved.items()
+        if set(each) != {getattr(Thresholds(), name)}
+    )
+
+
 def table(results: Results) -> Table:
     found, text = telling(lines(results))
+    text += levels(results.runs)
     shown = Table(box=box.SIMPLE_HEAD, caption=Text(text, "dim"), caption_justify="left")
     shown.collapse_padding, shown.pad_edge = True, False
     for column in found:
@@ -126,38 +131,3 @@ def table(results: Results) -> Table:
     for line in found.itertuples(index=False):
         shown.add_row(*map(Text, line))
     return shown
-
-
-def draw(results: Results, path: Path) -> None:
-    """Accuracy and defect against step: a line for each run, and a style for each setting."""
-    runs = settings.for_curves(results.runs)
-    labels = runs.label.unique()
-    styles = dict(zip(labels, _STYLES, strict=False))
-    drawn = runs.loc[runs.label.isin(styles), ["run", "label", "t_onset"]].groupby("label").head(_MOST_SEEDS)
-    columns = ["run", "step", "train_acc", "test_acc", "train_loss", "test_loss", "defect"]
-    data = drawn.merge(results.metrics.reindex(columns=columns))
-    plots = {"test accuracy (faint: training)": Lines(data, "step", "test_acc", "label", faint="train_acc")}
-    if not _has_accuracy(results):
-        plots = {"test loss (faint: training)": Lines(data, "step", "test_loss", "label", faint="train_loss")}
-    if len(defects := data[data.defect > 0]):
-        plots["commutator defect (dot: onset)"] = Lines(defects, "step", "defect", "label", log="y", mark="t_onset")
-    figure = Figure(figsize=(9, 1 + 2.6 * len(plots)), layout="constrained")
-    for panel, (name, plot) in zip(
-        figure.subplots(len(plots), sharex=True, squeeze=False)[:, 0], plots.items(), strict=True
-    ):
-        plot.draw(panel, plot.data, styles)
-        panel.set(ylabel=name, yscale="log" if plot.log else "linear")
-        panel.grid(alpha=0.2)
-    panel.set_xlabel("step")
-    if runs.steps.max() > 5 * max(runs.steps.min(), 1) and data.step.max() > 0:
-        panel.set_xscale("log")
-        panel.set_xlim(left=data.step[data.step > 0].min())
-    figure.legend(
-        [Line2D([], [], color=style.colour, linestyle=style.dash) for style in styles.values()],
-        [textwrap.fill(label, 48).replace("$", r"\$") for label in styles],
-        loc="outside right upper",
-        frameon=False,
-        fontsize="small",
-        title=f"first {len(styles)} of {len(labels)} settings" if len(labels) > len(styles) else None,
-    )
-    save_png(figure, path, dpi=120)

@@ -29,7 +29,7 @@ STATED: Any = {"color": "#F0E442", "alpha": 0.35, "linewidth": 0, "zorder": 0}
 class Style(NamedTuple):
     colour: Any
     marker: str
-    dash: str = "-"
+    dash: Any = "-"
 
 
 Styles = dict[Any, Style]  # For each value of `hue`.
@@ -116,7 +116,7 @@ class Lines(Plot):
                 line: Any = {"linewidth": 0.6, "alpha": 0.45} if banded else {"linewidth": 1.2, "alpha": 0.9}
                 line |= {"color": colour, "linestyle": dash, "marker": marker if self.arrows or len(x) == 1 else None}
                 if self.faint:
-                    ax.plot(x, run[self.faint].to_numpy(), **line | {"alpha": 0.2})
+                    ax.plot(x, run[self.faint].to_numpy(), **line | {"alpha": 0.35, "linewidth": 0.9})
                 ax.plot(x, y, **line)
                 if self.mark:
                     at = x == run[self.mark].iloc[0]

@@ -12,6 +12,8 @@ from grokking.multirun import statistics
 
 _FIRST = ["setup", "task", "op", "table", "branch", "intervention", "curriculum", "lr", "wd"]
 _FILES = {"data_digest": "table", "branch_digest": "branch"}  # Files count by content, and are known by path.
+_FIXED_BY_OP = ("p", "skip_zero", "tokens", "parity", "table")
+_MEASURING = ("probe", "eval_every", "onset_floor")
 _UNSAID = {"curriculum=none"}
 
 
@@ -76,9 +78,28 @@ def axes(options: pd.DataFrame) -> list[str]:
     return chosen
 
 
+def named(options: pd.DataFrame) -> list[str]:
+    """The axes, and what else may cause a difference between the rows without being implied by a name among them.
+
+    A grid that moves the rate and the optimiser together must not read as one of the rate alone.
+    """
+    codes = pd.DataFrame({column: pd.factorize(options[column])[0] for column in options})
+
+    def is_implied(column: str) -> bool:
+        root = column.partition(".")[0]
+        choices = ["setup", "task", *["op"] * (root in _FIXED_BY_OP), root, f"{root}._target_"]
+        names = [name for name in choices if name in codes and name != column]
+        return (codes.groupby(names)[column].nunique().max() if names else codes[column].nunique()) <= 1
+
+    needed = axes(options)
+    return [
+        column for column in options if column in needed or not (column.startswith(_MEASURING) or is_implied(column))
+    ]
+
+
 def describe(options: pd.DataFrame) -> pd.Series:
-    """Each row's values on the axes, as text, with the rows in the order of those values."""
-    columns = axes(options)
+    """Each row's values of the named options, as text, with the rows in the order of those values."""
+    columns = named(options)
     ordered = options.sort_values(columns, key=lambda c: c.map(show) if c.dtype == object else c, na_position="first")
     words = (
         [f"{short(column)}={show(value)}" for column, value in zip(columns, row[1:], strict=True) if pd.notna(value)]
@@ -90,8 +111,8 @@ def describe(options: pd.DataFrame) -> pd.Series:
 def labelled(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs in order, with a `label` that is equal exactly where `setting` is."""
     first, varying = _first_runs(runs), options(runs)
-    named = "task" if first.op.isna().any() else "op"
-    labels = describe(varying) if len(varying.columns) else f"{named}=" + first[named].astype(str)
+    kind = "task" if first.op.isna().any() else "op"
+    labels = describe(varying) if len(varying.columns) else f"{kind}=" + first[kind].astype(str)
     labels = labels.mask(first.stale, labels + " (stale)")
     labels = labels.mask(
         labels.duplicated(keep=False), labels + " #" + (labels.groupby(labels).cumcount() + 1).map(str)

@@ -1,5 +1,6 @@
 """The closing table and figure, and the settings that they show."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -10,7 +11,8 @@ from rich.console import Console
 
 import grokking
 from grokking.config.schema import Group
-from grokking.multirun.report import about, overview, settings
+from grokking.multirun.report import about, closing_figure, overview, settings
+from grokking.multirun.report.plots import COLOURS
 from grokking.multirun.report.sweep import Sweep
 
 
@@ -51,7 +53,10 @@ def task(name, digest=None, **options):
         ([{}, {"op": "sub"}, task("dyck")], ["task=dyck", "task=modular op=add", "task=modular op=sub"]),
         ([task("mine", "a", size=1), task("mine", "b", size=2)], ["task.size=1", "task.size=2"]),
         ([task("arrays", name, path=f"/data/{name}.npz") for name in "ab"], ["task.path=a.npz", "task.path=b.npz"]),
-        ([{}, {"groups": [Group(match="*bias", wd_scale=0)]}], ["default", "groups.0.match=*bias"]),
+        ([{}, {"groups": [Group(match="*bias", wd_scale=0)]}], ["default", "groups.0.match=*bias groups.0.wd_scale=0"]),
+        ([{"lr": 1e-3, "init_scale": 2.0}, {"lr": 1e-2}], ["lr=0.001 init_scale=2", "lr=0.01 init_scale=1"]),
+        ([{"setup": "a", "wd": 2.0}, {"setup": "b"}], ["setup=a", "setup=b"]),
+        ([{"lr": 1e-3, "eval_every": 50}, {"lr": 1e-2}], ["lr=0.001", "lr=0.01"]),
     ],
 )
 def test_each_setting_has_one_readable_label(invent, tmp_path, runs, expected):
@@ -139,10 +144,24 @@ def test_a_users_text_stays_text(invent, tmp_path):
     text = console.export_text()
     assert "table=[bold]$\\x$.csv" in text and ">N: not within N steps" in " ".join(text.split())
     assert "Budget: 8,000 steps" in text and "t95 range" not in text
-    overview.draw(results, tmp_path / "figures/sweep.png")
+    closing_figure.draw(results, tmp_path / "figures/sweep.png")
     assert (tmp_path / "figures/sweep.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_two_keys_get_colours_and_dashes(invent, tmp_path):
+    for op, lr in itertools.product(("add", "mul", "sub"), (1e-4, 1e-3)):
+        invent(op=op, lr=lr)
+    styles = closing_figure.styles(settings.for_curves(grokking.load(tmp_path).runs)).values()
+    assert [(style.colour, style.dash) for style in styles] == list(itertools.product(COLOURS[:3], ("-", "--")))
+
+
+def test_the_figure_shows_a_further_probe_and_the_table_a_moved_threshold(train):
+    results = train("probe=[fourier,rank]", "thresholds.t95=0.8", "thresholds.t90=0.7")
+    panels = closing_figure.panels(results, results.runs[["run", "t_onset"]].assign(label=""), first_step=1)
+    assert [(plot.y, plot.data.step.min()) for plot in panels.values()] == [("test_acc", 10), ("effective_rank", 10)]
+    assert "t90 is at 70%. Here t95 is at 80%." in overview.table(results).caption
+
+
 def test_closing_a_sweep_does_not_import_the_slow_libraries():
-    code = "import sys, grokking.multirun.report.overview; print({'torch', 'scipy.stats'} & set(sys.modules))"
+    code = "import sys, grokking.multirun.report.closing_figure; print({'torch', 'scipy.stats'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
