@@ -37,14 +37,16 @@ def main(arguments: list[str]) -> int:
     known, departures = campaign.grids(options.scale), study.departures(options.overrides)
     for name in set(options.grid or []) - set(known):
         raise UserError(f"The {options.scale} scale has no grid {name}. {nearest(name, known)}")
+    purpose = " ".join([*["--scale canon"] * canon, *sorted(departures)])
     try:
         if packed:
+            archive.require_purpose(packed, purpose)
             print(f"{archive.restore(packed, out):,} runs restored from {packed}.", flush=True)
         status = 0 if options.no_training else _train(options, options.grid or known, out, departures)
         if status > 1 and not out.exists():
             return status
         if packed:
-            print(f"{archive.add(packed, out):,} runs added to {packed}.", flush=True)
+            print(f"{archive.add(packed, out, purpose):,} runs added to {packed}.", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             source = out
             if packed and options.docs:  # The docs are to show what anyone can draw from the archive.

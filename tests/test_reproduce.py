@@ -43,6 +43,8 @@ def test_reproduce_goes_on_elsewhere_from_its_archive(tmp_path, no_figure, capsy
     assert reproduce.main([*shared, "--out", str(tmp_path / "there"), "--docs", str(tmp_path)]) == 0
     assert "6 runs, already finished" in capsys.readouterr().out
     assert "| The baseline of stage 2 stalls | inconclusive |" in (tmp_path / "replication.md").read_text()
+    with pytest.raises(UserError, match=r"holds runs of .*steps=20.*, and this command is of the studies as published"):
+        reproduce.main(["--archive", str(tmp_path / "runs.zip"), "--no-training", "--out", str(tmp_path / "there")])
 
 
 def test_the_docs_agree_with_the_archive(tmp_path):
@@ -60,6 +62,7 @@ def test_the_docs_agree_with_the_archive(tmp_path):
         ("--grid reduced_fats", "Did you mean reduced_fast?"),
         ("--no-training --minutes 5", "no effect"),
         ("--no-training --archive runs.zip", "no such file"),
+        (f"--no-training --archive {ROOT}/docs/canon/runs.zip", "holds runs of --scale canon,"),
         ("--archive nowhere/runs.zip", "no such folder"),
     ],
 )

@@ -36,7 +36,18 @@ def restore(archive: Path, out: Path) -> int:
     return len(new)
 
 
-def add(archive: Path, out: Path) -> int:
+def require_purpose(archive: Path, purpose: str) -> None:
+    """Runs of a trial with other options must not pass for evidence once those options are forgotten."""
+    if _read(archive):
+        with zipfile.ZipFile(archive) as file:
+            if (made := file.comment.decode(errors="replace")) != purpose:
+                raise UserError(
+                    f"{archive} holds runs of {made or 'the studies as published'}, and this command is of "
+                    f"{purpose or 'the studies as published'}. Give the same options, or another archive."
+                )
+
+
+def add(archive: Path, out: Path, purpose: str = "") -> int:
     """Add the fresh, finished runs in `out`, and count those that are new or have changed."""
     folders, results, changed = _read(archive), Results.read(out), 0
     runs = results.runs[results.runs.status.isin(FINISHED) & ~results.runs.stale.astype(bool)]
@@ -48,6 +59,7 @@ def add(archive: Path, out: Path) -> int:
         path.name: path.read_bytes() for path in out.glob(f"{_TUNING}/*.json")
     }
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as file:
+        file.comment = purpose.encode()
         for name, files in sorted(folders.items()):
             for path, content in sorted(files.items()):
                 file.writestr(zipfile.ZipInfo(f"{name}/{path}"), content, zipfile.ZIP_DEFLATED, 9)
