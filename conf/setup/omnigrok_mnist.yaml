@@ -15,7 +15,7 @@ loss: mse
 wd: 0.01
 steps: 100_000
 probe_every: 1000
-# A thousand images never give 90%.
+# A thousand images never give 95%.
 thresholds: {t90: 0.75, t95: 0.8}
 grok_acc: 0.8
 early_stop: false

@@ -4,7 +4,7 @@ import pandas as pd
 
 from grokking.multirun.planning.jobs import complete
 from grokking.multirun.report.studies import campaign
-from grokking.multirun.report.studies.canon import data
+from grokking.multirun.report.studies.canon import across, data
 from grokking.multirun.report.studies.canon.classics import CANON
 from grokking.multirun.report.studies.canon.figures import FIGURES
 from grokking.multirun.report.studies.canon.page import Page
@@ -50,7 +50,14 @@ def test_every_rule_and_figure_finds_the_runs_of_its_experiment(tmp_path):
                 pd.DataFrame(rows).to_csv(folder / f"{table}.csv", index=False)
     page = Page(tmp_path, [])
     assert page.verdicts.claim[page.verdicts.result == "not run"].tolist() == [] and len(page.figures) == len(FIGURES)
-    assert page.text().count("| open: 70; walk 60, with decay 65 |") == 20
+    assert page.text().count("| 70 | open: 60 | open: 65 |") == 20
+
+
+def test_a_signal_is_specific_only_if_no_control_has_it():
+    cells = {"a": ["yes: 1", "no: 0"], "b": ["yes: 1", "no: 0", "yes: 1"], "c": ["yes: 1", ""], "d": ["no: 0", "no: 0"]}
+    rows = [(name, "control" if i else "true labels", *[x] * 4) for name in cells for i, x in enumerate(cells[name])]
+    columns = ["set-up", "runs", "over a walk's", "over a walk's with decay", "defect's onset", "margin's alarm"]
+    assert list(across.specific(pd.DataFrame(rows, columns=columns)).values()) == [["a"]] * 4
 
 
 def test_a_spike_counts_only_after_the_loss_has_settled(tmp_path):

@@ -38,15 +38,15 @@ def gromov_groks(study: Study) -> Finding:
 
 @CLAIMS.add("Its neurons become periodic", "mean IPR from 0.05 to 0.8 in 100 steps (second-hand)", "gromov")
 def gromov_periodic(study: Study) -> Finding:
-    """The mean IPR at step 100 is at least 0.6. The control has shuffled labels."""
+    """The mean IPR at step 100 is at least 0.6. The control has random labels."""
     runs = data.runs(study, "gromov")
     last = data.at(study, runs, "ipr", 100)
 
-    def shuffled() -> Control:
+    def at_random() -> Control:
         theirs = data.at(study, data.runs(study, "gromov", label_noise=1), "ipr", 100)
-        return Control(f"shuffled: {theirs:.2f}", theirs.at_least(0.6))
+        return Control(f"random labels: {theirs:.2f}", theirs.at_least(0.6))
 
-    return Finding(f"from {data.at(study, runs, 'ipr', 0):.2f} to {last:.2f}", last.at_least(0.6), control(shuffled))
+    return Finding(f"from {data.at(study, runs, 'ipr', 0):.2f} to {last:.2f}", last.at_least(0.6), control(at_random))
 
 
 def _noisy(study: Study, wd: float) -> tuple[Sample, Sample, str]:
@@ -76,7 +76,7 @@ def full_inversion(study: Study) -> Finding:
     return Finding(ours, every([train.at_most(0.7), test.at_least(0.9)]))
 
 
-@CLAIMS.add("At wd 20 it generalises, and then forgets all", "test 100%, then chance", "gromov_noise")
+@CLAIMS.add("At wd 20 it generalises, and then forgets", "test 100%, then chance", "gromov_noise")
 def forgetting(study: Study) -> Finding:
     """Test accuracy reaches 90%, and both accuracies end under it."""
     train, test, ours = _noisy(study, 20)
@@ -87,15 +87,15 @@ def forgetting(study: Study) -> Finding:
 
 @CLAIMS.add("A subnetwork of six or eight neurons takes over", "6, 6, 6, 8 and 8", "sparse_parity")
 def few_neurons(study: Study) -> Finding:
-    """After 300 epochs the active subnetwork has 6 to 8 neurons. The control has shuffled labels."""
+    """After 300 epochs the active subnetwork has 6 to 8 neurons. The control has random labels."""
     runs = data.runs(study, "sparse_parity")
     last = data.at(study, runs, "active_neurons", 9600)
 
-    def shuffled() -> Control:
+    def at_random() -> Control:
         theirs = data.at(study, data.runs(study, "sparse_parity", label_noise=1), "active_neurons", 9600)
-        return Control(f"shuffled: {theirs:,.0f}", theirs.at_most(8))
+        return Control(f"random labels: {theirs:,.0f}", theirs.at_most(8))
 
-    return Finding(f"{last:.0f}", last.between(6, 8), control(shuffled))
+    return Finding(f"{last:.0f}", last.between(6, 8), control(at_random))
 
 
 @CLAIMS.add("It memorises with a dense one first", "orders of magnitude more neurons", "sparse_parity")
@@ -140,7 +140,7 @@ def linear_times(study: Study) -> Finding:
         t95 = Sample.steps(data.runs(study, "linear", examples=LINEAR_EXAMPLES[ratio]), "t95")
         expected = linear.expected_steps(ratio, LINEAR_RATE, LINEAR_ERROR)[1]
         parts.append((t95 / expected).between(0.75, 1.25))
-        texts.append(f"{t95:,.0f} for {expected:,.0f}")
+        texts.append(f"at λ = {ratio}: {t95:,.0f}, where the law gives {expected:,.0f}")
     return Finding("; ".join(texts), every(parts))
 
 
@@ -179,14 +179,14 @@ def a5_groks(study: Study) -> Finding:
 @CLAIMS.add("A few representations hold the energy", "a few, which differ by seed", "group")
 def few_irreps(study: Study) -> Finding:
     """At the end, those that hold 90% of the read-out's energy span at most 2/3 of the 60 dimensions, so the largest
-    is not needed beside two others. The control has shuffled labels."""
+    is not needed beside two others. The control has random labels."""
     spread = Sample.of(data.runs(study, "group"), "irreps_spread")
 
-    def shuffled() -> Control:
+    def at_random() -> Control:
         theirs = Sample.of(data.runs(study, "group", label_noise=1), "irreps_spread")
-        return Control(f"shuffled: {theirs:.0%}", theirs.at_most(2 / 3))
+        return Control(f"random labels: {theirs:.0%}", theirs.at_most(2 / 3))
 
-    return Finding(f"{spread:.0%} of the dimensions", spread.at_most(2 / 3), control(shuffled))
+    return Finding(f"{spread:.0%} of the dimensions", spread.at_most(2 / 3), control(at_random))
 
 
 @CLAIMS.add("D59 groks from 30%", "t95 14,473 to 24,105", "larger_groups")

@@ -36,13 +36,14 @@ class Page:
 
     def text(self) -> str:
         sections = [self._section(name, classic) for name, classic in CANON.items()]
+        signals = across.signals(self.study, [name for name, classic in CANON.items() if name == classic.setup])
         return fill(
             "studies/canon/page.md",
             study=self.study,
             results=_counted(self.verdicts),
             overview=pd.DataFrame(map(self._line, sections)),
             sections=sections,
-            signals=across.signals(self.study, [name for name, classic in CANON.items() if name == classic.setup]),
+            signals=signals,
             accelerators=across.accelerators(self.study, list(TUNING_HOURS)),
             rules=across,
             hours={grid: CORE_HOURS[grid] for grid in grids("canon")},
