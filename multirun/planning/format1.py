@@ -1,6 +1,6 @@
 """Format 1 has no witness, so its runs are trusted, except for the kinds that it is known to have got wrong.
 
-These are the kinds that show only in a user's own model. `storage.migration` finds the others.
+These are the kinds that show only once the run is built. `storage.migration` finds the others.
 """
 
 import math
@@ -13,14 +13,18 @@ from grokking.errors import DamagedError
 from grokking.multirun.planning.jobs import Job
 from grokking.multirun.planning.trial import MOST_FUSED
 from grokking.storage.folder import Folder, Summary
+from grokking.tasks.formula import is_name
 from grokking.training import modules
 from grokking.training.evaluator import Evaluator
+from grokking.training.meaning import own_basis
 from grokking.training.network import Network
 from grokking.training.trainee import Trainee
 
 
 def flaw(job: Job, folder: Folder, summary: Summary) -> str | None:
     config = job.config
+    if _took_natural_basis(job):
+        return "its progress measures of a product were taken in the natural basis"
     if built_in.is_built_in(config.model["_target_"]):
         return None
     run = Trainee(config, job.table)
@@ -36,6 +40,14 @@ def flaw(job: Job, folder: Folder, summary: Summary) -> str | None:
     except (DamagedError, ValueError):
         return None  # Damage is dealt with as such.
     return None if same else "its model does not give the losses that it recorded, so its seed did not fix it"
+
+
+def _took_natural_basis(job: Job) -> bool:
+    """Format 1 knew a product only by its name."""
+    unset = any(
+        built_in.short_id(node["_target_"]) == "Progress" and not node["basis"] for node in job.config.probe.values()
+    )
+    return unset and not is_name(job.config.operations[0]) and own_basis(Trainee(job.config, job.table)) == "dlog"
 
 
 def _misread_attention(network: Network) -> bool:

@@ -15,9 +15,11 @@ import torch
 import grokking
 from grokking import report
 from grokking.multirun.execution.launcher import launch
+from grokking.multirun.planning import format1
+from grokking.multirun.planning.plan import Planner
 from grokking.storage import folder as folder_module
 from grokking.train import main
-from helpers import request_of
+from helpers import config, request_of
 
 HERE = Path(__file__).parent / "format1"
 COMMANDS = runpy.run_path(str(HERE / "commands.py"))
@@ -125,6 +127,15 @@ def test_a_branch_from_another_table_is_marked_as_stale():
     assert not grokking.load("runs").runs.set_index("run").stale[branch.name]
     config = json.loads((table / "summary.json").read_text())["config"] | {"data_digest": "of another table"}
     assert "another table" in folder_module.migration._branch_flaw(config, table / "checkpoints/10.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("keys", "wrong"),
+    [("op=a*b", True), ("op=mul", False), ("op=a+b", False), ("op=a*b probe.progress.basis=dlog", False)],
+)
+def test_progress_measures_of_a_written_product_are_stale(keys, wrong):
+    job = Planner().add(config("probe=progress", "p=13", *keys.split()))
+    assert bool(format1.flaw(job, job.folder, {})) == wrong
 
 
 def test_an_edit_of_the_users_code_is_noticed(tmp_path, capsys):
