@@ -1,7 +1,7 @@
 """The first sign and the alarm: whether the margin goes on rising once the training set has been fitted.
 
 Its level alone misleads, as memorised swapped pairs lift it at once. The constants were chosen on
-`experiment=warning_fit`. What is found at a record depends on no later one.
+the experiments `warning_fit*`. What is found at a record depends on no later one.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 SETTLED, FITTED = 0.9, 0.5  # Training accuracy began a window at this share of its best, which is at least that.
 CLEAR, FEW = 3, 4  # A rise is clear at so many standard errors. So few records cannot show their error.
-ALARM_WINDOW, ALARM_FLOOR, ALARM_RISE, RISE_PER_MARGIN = 1 / 4, 0.2, 0.125, 0.15
+ALARM_WINDOW, ALARM_FLOOR, ALARM_RISE, RISE_PER_MARGIN = 1 / 4, -0.3, 0.15, 0.15
 PAST_MEMORY = 1.8  # From this margin on, the alarm does not wait for training accuracy to settle.
 SIGN_WINDOW, SIGN_RISE, SIGN_LEVEL = 1 / 2, 0.1, 1.0
 
@@ -50,7 +50,7 @@ def first_steps(curves: Curves) -> tuple[int | None, int | None]:
     if not len(margins := curves.margins):
         return None, None
     short, long = trend(curves, ALARM_WINDOW), trend(curves, SIGN_WINDOW)
-    alarm = (margins >= ALARM_FLOOR) & (short.rise >= ALARM_RISE + RISE_PER_MARGIN * margins)
+    alarm = (margins >= ALARM_FLOOR) & (short.rise >= ALARM_RISE + RISE_PER_MARGIN * margins.clip(min=0))
     alarm &= short.settled | (margins >= PAST_MEMORY)
     sign = alarm | (margins >= SIGN_LEVEL) | (long.settled & (long.rise >= SIGN_RISE))
     return _first(curves.steps[sign]), _first(curves.steps[alarm])

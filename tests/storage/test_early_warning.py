@@ -49,7 +49,7 @@ def test_the_trend_is_that_of_a_line_through_each_window():
 
 def test_a_line_is_followed_to_the_goal():
     history, found = recorded(lambda t: t / 1250 - 1.01, steps=3000)
-    assert (found["t_sign"], found["t_alarm"]) == (300, 1600)  # It rises by 0.16 from step 100; it reaches 0.2.
+    assert (found["t_sign"], found["t_alarm"]) == (300, 900)  # It rises by 0.16 from step 100; it passes −0.3.
     assert [step for _, step in events.curve(history, "t95_forecast")] == pytest.approx([5012] * 12, rel=5e-3)
     words = [outlook(history[: i + 1]) for i in (2, 3, 16)]
     assert words == ["no sign yet", "a faint sign", "should grok, too early to say when"]
@@ -111,7 +111,7 @@ def test_giving_up_spares_a_run_with_a_sign_and_can_be_undone(tmp_path, no_figur
     both, columns = "op=add,random_labels", ["status", "steps", "t_alarm"]
     whole = sweep(tmp_path, both, out="whole")
     sign, other = (run.summary()["t_sign"] for run in whole.folders.values())
-    assert sign < (alarm := whole.runs.t_alarm[0]) < 95 and other > 95 and whole.metrics.t95_forecast.notna().any()
+    assert sign <= (alarm := whole.runs.t_alarm[0]) < 95 and other > 95 and whole.metrics.t95_forecast.notna().any()
 
     cut = sweep(tmp_path, both, "give_up=95")
     assert cut.runs[["status", "steps"]].to_numpy().tolist() == [["stalled", 120], ["gave_up", 95]]
