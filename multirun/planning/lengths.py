@@ -1,8 +1,9 @@
 """Where runs will probably end: by their settings, and then by where their like have ended."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Mapping
+
+import numpy as np
 
 from grokking.multirun.planning.jobs import Job
 from grokking.storage import events
@@ -26,31 +27,36 @@ def is_open_ended(job: Job) -> bool:
 
 
 def from_kin(jobs: list[Job], ended: Mapping[Job, int]) -> dict[Job, int | None]:
-    """The other jobs' likely steps, corrected by how far off they were for the nearest kin that have ended.
+    """The other jobs' steps, on average if each ended as its nearest kin have.
 
     None for one that is open-ended and has no such kin.
     """
-    errors = defaultdict(list)
+    ends = defaultdict(list)
     for job, end in ended.items():
         for kin in _kinds(job):
-            errors[kin].append(end / max(likely_steps(job), 1))
-    correction = {kin: statistics.median(each) for kin, each in errors.items()}
+            ends[kin].append(end / _unit(job) if end < job.config.steps else np.inf)
+    known = {kin: np.array(each) for kin, each in ends.items()}
 
     def guess(job: Job) -> int | None:
-        if factors := [correction[kin] for kin in _kinds(job) if kin in correction]:
-            return round(factors[0] * likely_steps(job))
+        for kin in filter(known.__contains__, _kinds(job)):
+            return round(np.minimum(known[kin] * _unit(job), job.config.steps).mean())
         return None if is_open_ended(job) else likely_steps(job)
 
     return {job: guess(job) for job in jobs if job not in ended}
+
+
+def _unit(job: Job) -> int:
+    """Ends are compared as multiples of the likely one, where that is not just the budget."""
+    return steps if 0 < (steps := likely_steps(job)) < job.config.steps else 1
 
 
 def _kinds(job: Job) -> list[object]:
     """From the nearest kin to the farthest."""
     if not _can_stop_early(job):
         return []
-    guessed = likely_steps(job) < job.config.steps
-    wider = [(job.group, guessed), (_method(job), guessed), _method(job)] if is_open_ended(job) else [None] * guessed
-    return [job.setting, *wider]
+    guessed = _unit(job) > 1
+    wider = [job.group, _method(job)] if is_open_ended(job) else [None] * guessed
+    return [(kin, guessed) for kin in (job.setting, *wider)]
 
 
 def _can_stop_early(job: Job) -> bool:

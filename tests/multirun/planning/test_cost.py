@@ -81,3 +81,7 @@ def test_a_runs_length_is_learnt_from_its_nearest_kin():
     assert [after[job] for job in (sibling, slower, other, plain)] == [350, 700, None, 3500]
     assert lengths.from_kin(jobs, {first: 350, slower: 90_000})[fast[-1]] == 90_000
     assert lengths.from_kin(jobs, {plain: 1000})[hard] is None
+    quick, never, waiting = planned(*base, "op=a+2*b,a+3*b,a+4*b")
+    (brief,) = planned(*SMALL, "op=a+5*b", "steps=3000", "tail=0")
+    found = lengths.from_kin([waiting, brief], {quick: 2000, never: 90_000})
+    assert found == {waiting: (2000 + 90_000) / 2, brief: (2000 + 3000) / 2}
