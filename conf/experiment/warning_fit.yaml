@@ -1,5 +1,5 @@
 # @package _global_
-# The runs on which early warnings are fitted. `warning_score` has other operations and seeds.
+# The first runs on which early warnings are fitted. `warning_score` has other operations and seeds.
 defaults:
   - override /probe: [first_passage, entropy, separation, defect_proxy]
 
