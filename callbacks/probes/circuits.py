@@ -15,7 +15,7 @@ from grokking.errors import UserError
 from grokking.measures import circuits, irreps
 from grokking.rows import Rows
 from grokking.tasks import groups
-from grokking.training.meaning import has_only, own_cycle, require_cyclic_order
+from grokking.training.meaning import formulas, own_cycle, require_cyclic_order
 from grokking.training.run import Run
 
 _MOST_NUMBERS = 250_000_000
@@ -56,7 +56,7 @@ class InverseParticipation(RowProbe):
     def measure_row(self, row: Rows) -> Tensors:
         (run,), params = row.runs, row.params[0]
         matrices = *_operand_tables(run, params), row.network.logit_map(params)
-        a, b, out = (circuits.inverse_participation(matrix[own_cycle(run)].cpu()).mean() for matrix in matrices)
+        a, b, out = (circuits.inverse_participation(matrix.cpu()[own_cycle(run)]).mean() for matrix in matrices)
         return {"ipr": (a + b + out) / 3, "ipr_logit_map": out}
 
 
@@ -118,7 +118,7 @@ class Pizza(RowProbe):
         _require_closed(run, self.name)
         require_cyclic_order(run, f"probe={self.name}")
         run.network.embeddings(run.params)
-        adds = run.config.table or has_only(run, "a+b", "b+a", f"c{run.task.p}")
+        adds = len(run.task.operations) == 1 and formulas(run) <= {"a + b", "b + a", f"c{run.task.p}"}
         if not adds or run.network.embedding == run.network.unembedding:
             raise UserError(f"probe={self.name} needs addition, and a read-out that is not the embeddings.")
 
@@ -157,7 +157,7 @@ class IrrepEnergy(RowProbe):
     def measure_row(self, row: Rows) -> Tensors:
         (run,) = row.runs
         found = _irreps(self._group(run, run.task.operations[0]))
-        shares = found.energy(row.network.logit_map(row.params[0])[own_cycle(run)].cpu().double().numpy())
+        shares = found.energy(row.network.logit_map(row.params[0]).cpu()[own_cycle(run)].double().numpy())
         columns = {"irreps_spread": found.spread(shares)} | {f"irreps_energy_{i}": s for i, s in enumerate(shares)}
         return {name: torch.tensor(value) for name, value in columns.items()}
 

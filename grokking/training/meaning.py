@@ -1,5 +1,6 @@
 """What a task must have for a probe, an intervention or an analysis to mean anything on it."""
 
+from grokking.config.schema import ATTACHED
 from grokking.errors import UserError
 from grokking.measures import fourier
 from grokking.tasks import formula, groups
@@ -23,17 +24,18 @@ def require_cyclic_order(run: Run, user: str) -> None:
         raise UserError(f"{user} needs tokens that are residues, and {reason}. Leave it out.")
 
 
-def has_only(run: Run, *formulas: str) -> bool:
-    """Whether each of the run's operations is one of these, by name or written out."""
-    if run.config.table or run.config.task:
-        return False
-    found = {formula.canonical(formula.OPERATIONS.get(op, op)) for op in run.config.operations}
-    return found <= set(map(formula.canonical, formulas))
+def formulas(run: Run) -> set[str]:
+    """Of its operations, in one spelling. None are known of a table or a user's own data."""
+    config = run.config
+    if config.table or config.task or config.setup == ATTACHED:
+        return set()
+    return {formula.canonical(formula.OPERATIONS.get(op, op)) for op in config.operations}
 
 
 def own_basis(run: Run) -> str:
     """That in which the operation is a sum."""
-    return fourier.bases_for(run.task.p)[-1] if has_only(run, "a*b", "a/b", "b*a", "b/a") else "natural"
+    multiplies = set() < formulas(run) <= {"a * b", "b * a", "a / b", "b / a"}
+    return fourier.bases_for(run.task.p)[-1] if multiplies else "natural"
 
 
 def own_cycle(run: Run) -> list[int]:

@@ -12,7 +12,7 @@ from grokking.errors import UserError
 from grokking.multirun.planning.plan import plan
 from grokking.multirun.plugins.compose import compose
 from grokking.multirun.report import scoreboard
-from grokking.multirun.scoreboard.corpus import FOLDS, Corpus
+from grokking.multirun.scoreboard.corpus import Corpus
 from grokking.multirun.scoreboard.scores import summarise
 from helpers import ROOT
 
@@ -138,6 +138,6 @@ def test_the_published_tables_follow_from_the_kept_records():
 
 def test_the_kept_runs_are_those_of_the_experiments(tmp_path):
     kept = pd.read_csv(ROOT / "docs/early-warning/runs.csv")
-    for fold in FOLDS:
-        jobs = plan(compose([f"experiment=warning_{fold}", f"out={tmp_path}", "logger=none"]).configs)
+    for fold, names in ("fit", "warning_fit,warning_fit_more,warning_fit_geometry"), ("score", "warning_score"):
+        jobs = plan(compose([f"experiment={names}", f"out={tmp_path}", "logger=none"]).configs)
         assert {job.name: job.config.steps for job in jobs} == dict(kept[kept.fold == fold][["run", "budget"]].values)
