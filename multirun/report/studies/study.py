@@ -41,7 +41,7 @@ class Study:
         self, results: Results, out: Path, overrides: Sequence[str] = (), seeds: Collection[int] | None = None
     ) -> None:
         self.results, self.out, self.overrides = results, out, tuple(overrides)
-        finished = with_falls(results)[results.runs.status.isin(FINISHED)]
+        finished = with_falls(results)[results.runs.status.isin(FINISHED)].copy()  # In one piece.
         self._finished = finished = finished if seeds is None else finished[finished.seed.isin(seeds)]
         self.runs = finished[~finished.stale & ~finished.untreated]
         self.table = functools.cache(results.table)
